@@ -1,0 +1,1 @@
+"""Histogram boosting over partitions of samples."""

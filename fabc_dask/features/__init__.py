@@ -1,0 +1,1 @@
+"""The filters behind FABC's 41 features."""

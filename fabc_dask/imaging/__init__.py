@@ -1,0 +1,1 @@
+"""Whole-photograph operations: pixel formats, the field of view and scale."""

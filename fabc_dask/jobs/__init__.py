@@ -1,0 +1,1 @@
+"""Graphs and futures: the only layer that talks to a cluster."""

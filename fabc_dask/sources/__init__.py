@@ -1,0 +1,1 @@
+"""Decode files, and recognise data set layouts and manifests."""

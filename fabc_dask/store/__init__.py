@@ -1,0 +1,1 @@
+"""What the product writes: data set stores, results and models."""

@@ -1,0 +1,23 @@
+"""Drawn fundus photographs with known vessels, for tests that need no real data."""
+
+import cv2
+import numpy as np
+
+
+def draw_eye(seed=0, shape=(120, 128)):
+    """Return (photograph, vessels, fov): uint8 RGB, and two boolean planes."""
+    rng = np.random.default_rng(seed)
+    height, width = shape
+    y, x = np.mgrid[:height, :width]
+    radius = np.hypot(y - height / 2, x - width / 2) / (0.47 * min(shape))
+    fov = radius < 1
+    drawn = np.zeros(shape, np.uint8)
+    for _ in range(7):
+        along = np.linspace(-0.7, 0.7, 60) * max(shape)
+        across = (rng.uniform(-0.3, 0.3) + 0.05 * np.sin(np.linspace(0, rng.uniform(3, 9), 60))) * min(shape)
+        points = (along + 1j * across) * np.exp(1j * rng.uniform(0, np.pi)) + (width + 1j * height) / 2
+        line = np.stack([points.real, points.imag], axis=1).round().astype(np.int32)
+        cv2.polylines(drawn, [line], False, 1, max(1, round(rng.uniform(1, 2.4) * min(shape) / 160)))
+    shade = (1 - 0.25 * radius**2) * (1 - 0.35 * cv2.GaussianBlur(drawn.astype(np.float32), (0, 0), 0.8))
+    colour = shade[..., None] * [200, 110, 45] * fov[..., None] + rng.normal(3, 2, (*shape, 3))
+    return colour.clip(0, 255).astype(np.uint8), (drawn > 0) & fov, fov
