@@ -5,7 +5,6 @@ straight cuts and sharp-edged notches. It is found on a thumbnail, measured alon
 photograph itself, and drawn at full size.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
@@ -13,14 +12,12 @@ import numpy as np
 
 from fabc_dask.errors import ImageError
 from fabc_dask.imaging.fov_shapes import Ellipse, fit_ellipse, fit_line
+from fabc_dask.imaging.fov_surround import SAME_COLOUR, contrast_with, row_medians, search_windows, surrounds
 
 THUMBNAIL = 144  # px, the side of a square of the thumbnail's area
-SAME_COLOUR = 12  # grey levels within which two patches are one surround
 FAINTEST = 3  # grey levels of the faintest rim that counts
 INSET = 0.0025  # of the radius: the blurred rim, which would be taken for a vessel
 RAYS = 120
-
-Window = tuple[slice, slice]
 
 
 class _Scene(NamedTuple):
@@ -41,21 +38,17 @@ def find_fov(photograph: np.ndarray) -> np.ndarray:
     if _is_blank(thumbnail):
         raise ImageError("the image is blank")
     fov = np.zeros(photograph.shape[:2], np.uint8)
-    window = _without_padding(photograph)
-    canvas, inner = fov[window], photograph[window]
-    if inner.shape != photograph.shape:
-        thumbnail = _thumbnail(inner)
-    thumbnail = cv2.medianBlur(thumbnail, 3)
-    pitch = np.divide(inner.shape[1::-1], thumbnail.shape[1::-1])
-    scenes = [_Scene(inner, colour, _contrast(thumbnail, colour), pitch) for colour in _surrounds(thumbnail)]
-    for scene in scenes:
-        if (guess := _guess_rim(scene)) and (rim := _measure_rim(scene, guess)):
-            _draw_rim(canvas, scene, rim)
-            break
-    else:
-        scene = scenes[0]
-        canvas[:] = 1
-    _carve_notches(canvas, scene)
+    for window in search_windows(photograph):
+        canvas, inner = fov[window], photograph[window]
+        scenes = _scenes(inner, thumbnail if inner.shape == photograph.shape else _thumbnail(inner))
+        for scene in scenes:
+            if rim := _find_rim(scene):
+                _draw_rim(canvas, scene, rim)
+                _carve_notches(canvas, scene)
+                return fov.view(bool)
+    canvas[:] = 1
+    if scenes:
+        _carve_notches(canvas, scenes[0])
     return fov.view(bool)
 
 
@@ -68,9 +61,7 @@ def fov_diameter(fov: np.ndarray) -> float:
     outline = _largest_outline((fov[::step, ::step] != 0).view(np.uint8))
     if not len(outline):
         raise ImageError("the field of view is empty")
-    # Points on the bounding box belong to straight cuts.
-    arcs = outline[((outline > outline.min(axis=0)) & (outline < outline.max(axis=0))).all(axis=1)]
-    arcs = arcs[:: 1 + len(arcs) // 200]
+    arcs = _arcs(outline)
     _, enclosing = cv2.minEnclosingCircle(outline)
     if fit := fit_ellipse(arcs, 1.0):
         rim, support = fit
@@ -98,51 +89,10 @@ def _is_blank(thumbnail: np.ndarray) -> bool:
     return bool(shapeless and (noise < FAINTEST or patches.max() < 40))
 
 
-def _contrast(pixels: np.ndarray, colour: np.ndarray) -> np.ndarray:
-    """Return the largest difference of any channel of (H, W, 3) pixels from a colour."""
-    red, green, blue = cv2.split(cv2.absdiff(pixels, (*colour.tolist(), 0)))  # type: ignore[call-overload]
-    return cv2.max(cv2.max(red, green), blue)
-
-
-def _surrounds(picture: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the distinct colours of the corners: the commonest first, and of those the darkest."""
-    inset = min(picture.shape[:2]) // 60
-    near, far = slice(inset, inset + 3), slice(-inset - 3, -inset or None)
-    patches = np.stack([picture[rows, columns] for rows in (near, far) for columns in (near, far)])
-    corners = np.median(patches.reshape(4, -1, 3), axis=1).round()
-    alike = np.abs(corners[:, None] - corners).max(axis=2) <= SAME_COLOUR
-    seen = np.zeros(4, bool)
-    for corner in np.lexsort((corners.sum(axis=1), -alike.sum(axis=1))):
-        if not seen[corner]:
-            seen |= alike[corner]
-            yield corners[corner]
-
-
-def _without_padding(photograph: np.ndarray) -> Window:
-    """Return the window that holds the picture, without bands of one colour around it."""
-    height, width = photograph.shape[:2]
-    colour = next(_surrounds(photograph))
-    rows = _longest_span(photograph, colour)
-    columns = _longest_span(photograph[rows].swapaxes(0, 1), colour)
-    inner = photograph[rows, columns]
-    if 50 * inner.size < photograph.size:  # a label or a speck
-        return slice(0, height), slice(0, width)
-    if np.abs(next(_surrounds(inner)) - colour).max() > SAME_COLOUR:
-        return rows, columns
-    # The bands are the surround itself, and dark retina may reach into them.
-    margin = max(inner.shape[:2]) // 3
-    return (
-        slice(max(0, rows.start - margin), rows.stop + margin),
-        slice(max(0, columns.start - margin), columns.stop + margin),
-    )
-
-
-def _longest_span(picture: np.ndarray, colour: np.ndarray) -> slice:
-    """Return the longest run of rows that are not of one colour, or all rows if there is none."""
-    samples = np.ascontiguousarray(picture[:, :: 1 + picture.shape[1] // 48])
-    busy = np.count_nonzero(_contrast(samples, colour) > SAME_COLOUR, axis=1) > 1
-    runs = np.flatnonzero(np.diff(busy, prepend=False, append=False)).reshape(-1, 2)
-    return slice(*runs[np.diff(runs).argmax()].tolist()) if len(runs) else slice(0, len(picture))
+def _scenes(photograph: np.ndarray, thumbnail: np.ndarray) -> list[_Scene]:
+    smooth = cv2.medianBlur(thumbnail, 3)
+    pitch = np.divide(photograph.shape[1::-1], smooth.shape[1::-1])
+    return [_Scene(photograph, colour, contrast_with(smooth, colour), pitch) for colour in surrounds(smooth)]
 
 
 def _largest_outline(mask: np.ndarray) -> np.ndarray:
@@ -151,28 +101,70 @@ def _largest_outline(mask: np.ndarray) -> np.ndarray:
     return max(outlines, key=cv2.contourArea).reshape(-1, 2) if outlines else np.empty((0, 2), np.int32)
 
 
-def _guess_rim(scene: _Scene) -> Ellipse | None:
-    """Return the ellipse that best follows the outline of the bright part, at any of several thresholds."""
+def _arcs(outline: np.ndarray) -> np.ndarray:
+    """Return up to 160 points of an outline, but none on its bounding box, where straight cuts lie."""
+    points = outline[((outline > outline.min(axis=0)) & (outline < outline.max(axis=0))).all(axis=1)]
+    return points[:: 1 + len(points) // 160]
+
+
+def _find_rim(scene: _Scene) -> Ellipse | None:
+    """Return the best supported rim near the outlines of the bright part at several thresholds."""
     size = np.array(scene.contrast.shape[::-1])
-    best, best_length = None, 0.0
+    best, best_score, soft = None, -RAYS, None
     for threshold in (24, 10, 4, 1, 56):
         outline = _largest_outline((scene.contrast > threshold).view(np.uint8))
-        points = outline[((outline > 0) & (outline < size - 1)).all(axis=1)]
-        stride = 1 + len(points) // 150
-        points = points[::stride]
-        if not (fit := fit_ellipse(points, 1.0)):
+        if not len(outline) or not (fit := fit_ellipse(arcs := _arcs(outline), 1.0)):
             continue
-        rim, support = fit
-        plausible = rim.radius > size.min() / 5 and ((rim.centre > 0) & (rim.centre < size)).all()
-        if plausible and support * stride > best_length:
-            best, best_length = rim, support * stride
-            if support > 0.85 * len(points) and best_length > 2 * rim.radius:
-                break
-    return best and Ellipse((best.centre + 0.5) * scene.pitch - 0.5, (best.radii + 0.5) * scene.pitch)
+        shape, on_shape = fit
+        if shape.radius < size.min() / 6 or not ((shape.centre > 0) & (shape.centre < size)).all():
+            continue
+        outside = _contrast_outside(scene, shape)
+        if outside > 2 * SAME_COLOUR:
+            continue
+        guess = Ellipse((shape.centre + 0.5) * scene.pitch - 0.5, (shape.radii + 0.5) * scene.pitch)
+        points = guess.outline(RAYS)
+        inward = guess.centre - points
+        inward /= np.hypot(*inward.T)[:, None]
+        # A surround is flat beside its rim, as the retina around an optic disc is not.
+        steps, visible = _find_steps(scene, points, inward, FAINTEST + 3 * outside)
+        rim, support = fit_ellipse(steps, _tolerance(guess)) or (None, 0)
+        small = shape.radius < 0.23 * size.min()  # might be the optic cup, so it needs more proof
+        if rim and support > (0.6 if small else 0.2) * visible:
+            score = support - _spill(scene, rim, FAINTEST + 3 * outside)
+            if score > 0.6 * visible:
+                return rim
+            if score > best_score:
+                best, best_score = rim, score
+        clean = outside <= 1 and scene.surround.max() <= SAME_COLOUR and on_shape > 0.6 * len(arcs)
+        if clean and (not soft or guess.radius > soft.radius):
+            soft = guess  # the retina fades all round into black
+    return best or soft
 
 
-def _find_steps(scene: _Scene, points: np.ndarray, inward: np.ndarray) -> tuple[np.ndarray, int]:
-    """Look near each of (N, 2) points, along unit vectors, for a sharp step out of the surround.
+def _spill(scene: _Scene, rim: Ellipse, least: float) -> int:
+    """Count the rays on which the picture goes on outside a rim."""
+    around = Ellipse((rim.centre + 0.5) / scene.pitch, rim.radii / scene.pitch + 2.5).outline(RAYS)
+    x, y = around[((around >= 0) & (around < scene.contrast.shape[::-1])).all(axis=1)].astype(int).T
+    return int((scene.contrast[y, x] >= least).sum())
+
+
+def _tolerance(rim: Ellipse) -> float:
+    """Return how far, in pixels, a step may lie from the edge that it belongs to."""
+    return max(0.7, 0.004 * rim.radius)
+
+
+def _contrast_outside(scene: _Scene, shape: Ellipse) -> float:
+    """Return the median contrast outside an ellipse on the thumbnail."""
+    outside = np.ones_like(scene.contrast)
+    cv2.fillConvexPoly(outside, shape.outline(60).round().astype(np.int32), 0)
+    values = scene.contrast[outside.view(bool)]
+    return float(row_medians(values[None])[0]) if len(values) else 0.0
+
+
+def _find_steps(
+    scene: _Scene, points: np.ndarray, inward: np.ndarray, least: float
+) -> tuple[np.ndarray, int]:
+    """Look near each of (N, 2) points, along unit vectors, for a sharp step of `least` grey levels.
 
     Returns where the steps are, and how many of the points were in the frame to be looked at.
     """
@@ -185,7 +177,7 @@ def _find_steps(scene: _Scene, points: np.ndarray, inward: np.ndarray) -> tuple[
     offsets = np.arange(-16, 17) * spacing
     x, y = (points.T[..., None] + inward.T[..., None] * offsets).round().astype(int)
     pixels = scene.photograph[y.clip(0, size[1] - 1), x.clip(0, size[0] - 1)]
-    profiles = cv2.blur(_contrast(pixels, scene.surround).astype(np.float32), (3, 1))
+    profiles = cv2.blur(contrast_with(pixels, scene.surround).astype(np.float32), (3, 1))
     rises = profiles[:, 4:] - profiles[:, :-4]
     steepest, rise = rises.argmax(axis=1), rises.max(axis=1)
     # The step's middle is the centroid of the rises near the steepest.
@@ -193,20 +185,10 @@ def _find_steps(scene: _Scene, points: np.ndarray, inward: np.ndarray) -> tuple[
     weights = near * np.maximum(rises - rise[:, None] / 2, 1e-6)
     middle = weights @ offsets[2:-2] / weights.sum(axis=1)
     # Shading rises as much elsewhere, and the edge of a vessel or lesion has retina outside it.
-    outside = np.median(profiles[:, :6], axis=1)
-    sharp = (rise >= FAINTEST) & (rise > 0.35 * np.ptp(profiles, axis=1)) & (rise > outside)
+    outside = row_medians(profiles[:, :7])
+    shading = row_medians(np.abs(rises[:, -9:]))
+    sharp = (rise >= least) & (rise > 2 * shading) & (rise > outside)
     return (points + inward * middle[:, None])[sharp], len(points)
-
-
-def _measure_rim(scene: _Scene, guess: Ellipse) -> Ellipse | None:
-    """Return the sharp rim that lies near a guess, or None if the guess followed mere shading."""
-    points = guess.outline(RAYS)
-    inward = guess.centre - points
-    steps, visible = _find_steps(scene, points, inward / np.hypot(*inward.T)[:, None])
-    fit = fit_ellipse(steps, max(0.7, 0.004 * guess.radius))
-    if not fit or fit[1] < 0.25 * visible:
-        return None
-    return fit[0]
 
 
 def _find_cut(scene: _Scene, rim: Ellipse, axis: int, sign: int) -> np.ndarray | None:
@@ -219,7 +201,7 @@ def _find_cut(scene: _Scene, rim: Ellipse, axis: int, sign: int) -> np.ndarray |
     depths = depths[(depths >= 0) & (depths < len(lines))]
     if len(depths) < 4:
         return None
-    profile = np.sort(lines[depths][:, band.astype(int).clip(0, lines.shape[1] - 1)], axis=1)[:, 2]
+    profile = row_medians(lines[depths][:, band.astype(int).clip(0, lines.shape[1] - 1)])
     # The first step that is large for what follows it: scanned film has fainter ones further out.
     ahead = cv2.dilate(profile[None], np.ones((1, 10), np.uint8), anchor=(0, 0))[0]
     first = np.argmax(profile > np.maximum(FAINTEST, 0.35 * ahead))
@@ -231,11 +213,11 @@ def _find_cut(scene: _Scene, rim: Ellipse, axis: int, sign: int) -> np.ndarray |
     points, inward = np.full((24, 2), position), np.zeros((24, 2))
     points[:, across] = rim.centre[across] + np.linspace(-0.9, 0.9, 24) * chord
     inward[:, axis] = -sign
-    steps, visible = _find_steps(scene, points, inward)
+    steps, visible = _find_steps(scene, points, inward, FAINTEST)
     if len(steps) < 8:
         return None
     along = (steps[:, across] - rim.centre[across]) / rim.radii[across]
-    slope, intercept, support = fit_line(along, steps[:, axis], max(0.7, 0.004 * rim.radius))
+    slope, intercept, support = fit_line(along, steps[:, axis], _tolerance(rim))
     if support < 0.5 * visible:
         return None
     ends = np.empty((2, 2))
@@ -260,21 +242,24 @@ def _carve_notches(canvas: np.ndarray, scene: _Scene) -> None:
     contrast = scene.contrast
     square = np.ones((3, 3), np.uint8)
     inside = cv2.resize(canvas, contrast.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    core = cv2.erode(inside, square)
+    core: np.ndarray = cv2.erode(inside, square)
     plain = (contrast <= SAME_COLOUR).view(np.uint8)
     if not (plain & core).any():
         return
-    edge = core - cv2.erode(core, square, borderValue=0)
+    edge: np.ndarray = core - cv2.erode(core, square, borderValue=0)
     _, labels = cv2.connectedComponents(plain & core)
     for label in np.unique(labels[(edge & plain).view(bool)]):
         patch = (labels == label).view(np.uint8)
-        grown = [cv2.dilate(patch, square, iterations=reach) for reach in (1, 2, 5, 6)]
+        middle = contrast[cv2.erode(patch, square).view(bool)]
+        if not len(middle) or np.median(middle) > SAME_COLOUR / 3:  # thin or shaded: a vessel or a lesion
+            continue
+        grown: list[np.ndarray] = [cv2.dilate(patch, square, iterations=reach) for reach in (1, 2, 5, 6)]
         near, far = (contrast[(outer > inner) & (core > plain)] for inner, outer in (grown[:2], grown[2:]))
-        if not (len(near) and len(far)) or 2 * patch.sum() > core.sum():
+        if not (len(near) and len(far)) or patch.sum() > 0.8 * core.sum():
             continue
         if np.quantile(near, 0.2) > max(3 * SAME_COLOUR, 0.7 * np.quantile(far, 0.2)):
             cleared = grown[0] | (grown[2] & plain) | (grown[1] > core)
-            outline = (_largest_outline(cleared) + 0.5) * scene.pitch - 0.5
-            polygon = [outline.round().astype(np.int32)]
-            cv2.fillPoly(canvas, polygon, 0)
-            cv2.polylines(canvas, polygon, True, 0, int(np.ceil(scene.pitch.max())))
+            outlines, _ = cv2.findContours(cleared, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+            polygons = [((outline + 0.5) * scene.pitch).astype(np.int32) for outline in outlines]
+            cv2.fillPoly(canvas, polygons, 0)
+            cv2.polylines(canvas, polygons, True, 0, int(np.ceil(scene.pitch.max())))
