@@ -1,0 +1,44 @@
+"""What a labelled data set holds, before any pixel is read."""
+
+import re
+from dataclasses import dataclass, field
+
+_SPLITS = {"train": "training", "training": "training", "test": "test", "testing": "test"}
+_SUBSETS = {
+    **dict.fromkeys(("normal", "control"), "healthy"),
+    **dict.fromkeys(("dr", "diabetic retinopathy", "diabetic_retinopathy"), "diabetic"),
+    "glaucomatous": "glaucoma",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One photograph and the URLs that go with it. `labels` is by observer, with None for a missing one."""
+
+    name: str
+    photograph: str
+    labels: tuple[str | None, ...] = ()
+    fov_mask: str | None = None
+    split: str = ""
+    subject: str = ""
+    subset: str = ""
+
+
+@dataclass
+class Catalogue:
+    """A data set's entries, sorted by name, and what the user must be told about its files."""
+
+    layout: str
+    entries: list[Entry]
+    notes: list[str] = field(default_factory=list)
+
+
+def fold_split(word: str) -> str:
+    """Return "training" or "test" for their usual spellings, and any other word in lower case."""
+    word = word.strip().lower()
+    return _SPLITS.get(re.sub(r"[ _-]?(set|data)$", "", word), word)
+
+
+def fold_subset(word: str) -> str:
+    word = word.strip().lower()
+    return _SUBSETS.get(word, word)

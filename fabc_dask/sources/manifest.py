@@ -1,0 +1,174 @@
+"""Manifests: tables that name one image a row. Every cell is text, as the user sees it."""
+
+import math
+import os
+import re
+import sys
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, islice
+
+from fabc_dask.errors import FabcError, ImageError
+from fabc_dask.sources import files, formats, tables
+
+IMAGE_COLUMNS = (
+    *("image", "imagepath", "imagefile", "imagefilename", "imageurl", "photograph", "photo", "filepath"),
+    *("path", "file", "filename", "imagename", "images", "img", "imgpath", "url", "source"),
+)
+SUBJECT_COLUMNS = ("subject", "subjectid", "patient", "patientid", "participant", "participantid")
+
+_KNOWN_COLUMNS = {*IMAGE_COLUMNS, *SUBJECT_COLUMNS, "label", "mask", "split", "subset", "eye", "visit"}
+_HEADER_SEARCH_ROWS = 50
+_PIXEL_SIZE = re.compile(
+    r"(?:pixel|px)(?:size|spacing|pitch|width|scale)|per(?:pixel|px)|^mpp$|m(?:pixel|px)$"
+)
+_UNITS = re.compile(r"(?P<um>[uμ]m|micromet(?:er|re)s?|microns?|mpp)|(?P<mm>mm|millimet(?:er|re)s?)")
+_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "unknown")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A table whose rows are as wide as `columns`. `lines` numbers them as a spreadsheet would."""
+
+    url: str
+    columns: tuple[str, ...]
+    image_column: int
+    rows: list[tuple[str, ...]]
+    lines: list[int]
+
+    def locate(self, cell: str) -> str:
+        """Return the URL of the file that a cell names, which is relative to the manifest's folder."""
+        if "://" in cell:
+            return files.absolute(cell)
+        folder = files.parent(self.url)
+        path = files.join(folder, cell)
+        if "\\" in cell and not os.path.lexists(path):  # typed on Windows
+            path = files.join(folder, cell.replace("\\", "/"))
+        return path if files.is_remote(path) or ".." in cell else os.path.normpath(path)
+
+
+def is_manifest(url: str) -> bool:
+    """Tell a manifest by its extension."""
+    return files.base_name(url).lower().rpartition(".")[2] in tables.SUFFIXES
+
+
+def read_manifest(url: str) -> Manifest:
+    """Read a CSV, TSV or Excel manifest, passing over titles above the header and empty rows."""
+    url = files.absolute(url)
+    try:
+        return _parse(url)
+    except FabcError as error:
+        raise FabcError(f"{files.printable(url)}: {error}") from None
+
+
+@lru_cache(maxsize=1024)
+def column_key(name: str) -> str:
+    """Reduce a column's name to its letters and digits, so that "Patient ID" is "patient_id"."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def pixel_size_um(columns: Mapping[str, str]) -> float | None:
+    """Return a row's pixel size in micrometres, or None if it has none.
+
+    Raises FabcError if a pixel size column has no unit in its name, and ImageError if this row's value is
+    not a positive number or two columns disagree.
+    """
+    sizes = {}
+    for name, text in columns.items():
+        if (unit := _micrometres_per_unit(name)) and text.strip().lower() not in _NO_VALUE:
+            try:
+                sizes[name] = float(text.replace(",", ".")) * unit  # no pixel is thousands of units wide
+            except ValueError:
+                sizes[name] = math.nan
+            if not 0 < sizes[name] < math.inf:
+                raise ImageError(f"the pixel size {text!r} in column {name!r} is not a positive number")
+    if sizes and not math.isclose(min(sizes.values()), max(sizes.values()), rel_tol=0.01):
+        raise ImageError(f"the columns {' and '.join(map(repr, sizes))} give different pixel sizes")
+    return next(iter(sizes.values()), None)
+
+
+@lru_cache(maxsize=1024)
+def _micrometres_per_unit(name: str) -> float | None:
+    """Return the unit of a pixel size column, or None for any other column."""
+    key = column_key(name)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).casefold()
+    words = re.findall(r"[^\W\d_]+", spaced)
+    rest = re.sub(r"pixel|px|size|spacing|pitch|width|scale|resolution|per|^in", " ", " ".join(words)).split()
+    units = {match.lastgroup for word in rest if (match := _UNITS.fullmatch(word))}
+    unit = {"um": 1.0, "mm": 1000.0}[str(next(iter(units)))] if len(units) == 1 else None
+    if unit and re.search(r"(pixels?|px)per", key):
+        raise FabcError(f"the column {name!r} counts pixels per length: give 'pixel_size_um' instead")
+    if unit and (_PIXEL_SIZE.search(key) or "resolution" in words or "scale" in words):
+        return unit
+    if re.search(r"(pixel|px)(size|spacing|pitch)", key):
+        raise FabcError(
+            f"the column {name!r} needs its unit in its name, such as 'pixel_size_um' or 'pixel_size_mm'"
+        )
+    return None
+
+
+def _parse(url: str) -> Manifest:
+    try:
+        data = files.read_bytes(url)
+    except OSError as error:
+        raise FabcError(files.file_fault(error)) from None
+    header, numbered = _find_header(tables.read_tables(data))
+    rows, lines = [], []
+    for line, cells in numbered:
+        row = [sys.intern(cell.strip()) for cell in cells]  # eyes, visits and sizes repeat a million times
+        if not any(row) or row == header:
+            continue
+        if any(row[len(header) :]):
+            raise FabcError(
+                f"row {line} has more cells than the header: name each column, and quote a cell that holds "
+                "the separator"
+            )
+        rows.append((*row[: len(header)], *[""] * (len(header) - len(row))))
+        lines.append(line)
+    if not rows:
+        raise FabcError("the manifest has no rows under its header")
+    kept = [index for index, name in enumerate(header) if name or any(row[index] for row in rows)]
+    if len(kept) < len(header):
+        rows = [tuple(row[index] for index in kept) for row in rows]
+    columns = tuple(header[index] or f"column {index + 1}" for index in kept)
+    if len(set(columns)) < len(columns):
+        raise FabcError(f"two columns are named {max(columns, key=columns.count)!r}")
+    return Manifest(url, columns, _image_column(columns, rows), rows, lines)
+
+
+def _find_header(candidates: Iterator[tables.Table]) -> tuple[list[str], Iterator[tuple[int, Sequence[str]]]]:
+    """Return the row that is most like a header, in any sheet or with any separator, and those after it."""
+    found = []
+    for table in candidates:
+        top = list(islice(table.rows, _HEADER_SEARCH_ROWS))
+        scores = [_header_score(row) for _, row in top]
+        if scores and max(scores)[0]:
+            index = scores.index(max(scores))
+            header = [" ".join(cell.split()) for cell in top[index][1]]
+            found.append((max(scores), table.sheet, header, chain(top[index + 1 :], table.rows)))
+    if not found:
+        raise FabcError("no column is named 'image' (or 'file', 'filename' or 'path')")
+    if len(sheets := [repr(sheet) for _, sheet, _, _ in found if sheet]) > 1:
+        raise FabcError(f"the sheets {' and '.join(sheets)} each list images: save one sheet as the manifest")
+    return max(found, key=lambda candidate: candidate[0])[2:]
+
+
+def _header_score(row: Sequence[str]) -> tuple[int, int]:
+    keys = [column_key(cell) for cell in row if cell.strip() and not formats.is_image_name(cell.strip())]
+    if set(keys).isdisjoint(IMAGE_COLUMNS):
+        return 0, 0
+    return len(_KNOWN_COLUMNS.intersection(keys)), len(keys)
+
+
+def _image_column(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> int:
+    """Choose the column of paths: beside "path", a column named "image" may only hold a number."""
+
+    def preference(index: int) -> tuple[bool, bool, int]:
+        cells = [row[index] for row in rows[:_HEADER_SEARCH_ROWS]]
+        named = [cell for cell in cells if formats.is_image_name(cell)]
+        has_folder = any("/" in cell or "\\" in cell for cell in named or cells)
+        return not named, not has_folder, IMAGE_COLUMNS.index(column_key(columns[index]))
+
+    return min((i for i, name in enumerate(columns) if column_key(name) in IMAGE_COLUMNS), key=preference)

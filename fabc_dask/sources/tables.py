@@ -1,0 +1,130 @@
+"""CSV text and Excel workbooks as rows of text."""
+
+import csv
+import datetime
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from fabc_dask.errors import FabcError
+
+SUFFIXES = ("csv", "tsv", "xlsx", "xlsm", "xls", "ods")
+MAX_WORKBOOK_BYTES = 2**31  # unpacked; a full sheet of 20 columns takes half of it
+
+Rows = Iterator[tuple[int, Sequence[str]]]  # each with its line or row number
+
+
+class Table(NamedTuple):
+    sheet: str
+    rows: Rows
+
+
+def read_tables(data: bytes) -> Iterator[Table]:
+    """Yield each visible sheet of a workbook, or a text as each usual separator would divide it."""
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        try:
+            yield from _xlsx_sheets(data) if data.startswith(b"PK") else _xls_sheets(data)
+        except (FabcError, ImportError, MemoryError):
+            raise
+        except Exception as error:  # the bytes are in memory, so the fault is theirs
+            raise FabcError(
+                "not a readable Excel workbook: save it as .xlsx or CSV, without a password"
+            ) from error
+        return
+    try:
+        data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FabcError(f"line {line} is not UTF-8 text: save the file as 'CSV UTF-8' or .xlsx") from None
+    for separator in ",;\t|":
+        yield Table("", _text_rows(data, separator))
+
+
+def _text_rows(data: bytes, separator: str) -> Rows:
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise FabcError(f"line {line} cannot be read: is a quotation mark left open? ({error})") from None
+
+
+def _xlsx_sheets(data: bytes) -> Iterator[Table]:
+    import openpyxl
+
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+            raise FabcError(f"the workbook unpacks past the limit of {MAX_WORKBOOK_BYTES >> 30} GiB")
+    with warnings.catch_warnings(action="ignore"):  # about styles and extensions that openpyxl drops
+        workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        tables = []
+        for sheet in workbook.worksheets:
+            if sheet.sheet_state == "visible":
+                sheet.reset_dimensions()  # some programs declare too few rows
+                rows = [[_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows]
+                tables.append(Table(sheet.title, enumerate(rows, 1)))
+    yield from tables
+
+
+def _xls_sheets(data: bytes) -> Iterator[Table]:
+    import xlrd
+
+    book = xlrd.open_workbook(file_contents=data, formatting_info=True, logfile=io.StringIO())
+
+    def shown(cell: xlrd.sheet.Cell) -> str:
+        value = cell.value
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            value = xlrd.xldate_as_datetime(value, book.datemode)
+        elif cell.ctype == xlrd.XL_CELL_BOOLEAN:
+            value = bool(value)
+        elif cell.ctype == xlrd.XL_CELL_ERROR:
+            value = xlrd.error_text_from_code[value]
+        return _shown(value, book.format_map[book.xf_list[cell.xf_index].format_key].format_str)
+
+    for sheet in book.sheets():
+        if not sheet.visibility:
+            yield Table(sheet.name, enumerate([list(map(shown, row)) for row in sheet.get_rows()], 1))
+
+
+def _shown(value: object, number_format: str | None) -> str:
+    """Return a cell as text: numbers in full, padded as their format pads them, and dates in ISO 8601."""
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.datetime):
+        return str(value.date() if value.time() == datetime.time() else value)
+    if isinstance(value, int | float) and value == int(value):
+        return _padded(int(value), number_format or "")
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def _padded(number: int, number_format: str) -> str:
+    literals = _identifier_literals(number_format)
+    if number < 0 or not literals:
+        return str(number)
+    places = len(literals) - 1
+    digits = str(number).zfill(places)
+    groups = ["", digits[: len(digits) - places + 1], *digits[len(digits) - places + 1 :]]
+    return "".join(group + literal for group, literal in zip(groups, literals, strict=True))
+
+
+@lru_cache(maxsize=256)
+def _identifier_literals(number_format: str) -> list[str]:
+    """Return the text around each digit of a format such as 00000, 000-0000 or "P"000, else nothing."""
+    literals = [""]
+    for quoted, escaped, plain in re.findall(r'"([^"]*)"|\\(.)|\[[^\]]*\]|(.)', number_format.split(";")[0]):
+        if plain == "0":
+            literals.append("")
+        elif plain and plain not in "-/ ()":
+            return []
+        else:
+            literals[-1] += quoted + escaped + plain
+    return literals if len(literals) > 2 else []
