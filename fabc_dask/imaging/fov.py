@@ -38,17 +38,9 @@ def find_fov(photograph: np.ndarray) -> np.ndarray:
     if _is_blank(thumbnail):
         raise ImageError("the image is blank")
     fov = np.zeros(photograph.shape[:2], np.uint8)
-    for window in search_windows(photograph):
-        canvas, inner = fov[window], photograph[window]
-        scenes = _scenes(inner, thumbnail if inner.shape == photograph.shape else _thumbnail(inner))
-        for scene in scenes:
-            if rim := _find_rim(scene):
-                _draw_rim(canvas, scene, rim)
-                _carve_notches(canvas, scene)
-                return fov.view(bool)
-    canvas[:] = 1
-    if scenes:
-        _carve_notches(canvas, scenes[0])
+    _draw_fov(fov, photograph, thumbnail)
+    if 100 * cv2.countNonZero(fov) < fov.size:  # no fundus, and its diameter would ask for a vast enlargement
+        fov[:] = 1
     return fov.view(bool)
 
 
@@ -68,6 +60,21 @@ def fov_diameter(fov: np.ndarray) -> float:
         if support > 0.4 * len(arcs) and 0.85 < rim.radii.max() / enclosing < 1.5:
             return (2 * rim.radius + 0.9) * step  # an outline runs through the outermost pixels' centres
     return (2 * enclosing + 1) * step
+
+
+def _draw_fov(fov: np.ndarray, photograph: np.ndarray, thumbnail: np.ndarray) -> None:
+    """Draw the first rim that is found, or else the whole picture."""
+    for window in search_windows(photograph):
+        canvas, inner = fov[window], photograph[window]
+        scenes = _scenes(inner, thumbnail if inner.shape == photograph.shape else _thumbnail(inner))
+        for scene in scenes:
+            if rim := _find_rim(scene):
+                _draw_rim(canvas, scene, rim)
+                _carve_notches(canvas, scene)
+                return
+    canvas[:] = 1
+    if scenes:
+        _carve_notches(canvas, scenes[0])
 
 
 def _thumbnail(photograph: np.ndarray) -> np.ndarray:
@@ -128,8 +135,9 @@ def _find_rim(scene: _Scene) -> Ellipse | None:
         # A surround is flat beside its rim, as the retina around an optic disc is not.
         steps, visible = _find_steps(scene, points, inward, FAINTEST + 3 * outside)
         rim, support = fit_ellipse(steps, _tolerance(guess)) or (None, 0)
-        small = shape.radius < 0.23 * size.min()  # might be the optic cup, so it needs more proof
-        if rim and support > (0.6 if small else 0.2) * visible:
+        # A small rim, or one on uneven grey, might be an optic disc, so it needs more proof.
+        doubtful = shape.radius < 0.23 * size.min() or (outside > FAINTEST and scene.surround.min() > 40)
+        if rim and support > (0.6 if doubtful else 0.2) * visible:
             score = support - _spill(scene, rim, FAINTEST + 3 * outside)
             if score > 0.6 * visible:
                 return rim
