@@ -3,18 +3,30 @@
 from __future__ import annotations
 
 import logging
+import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 from fabc_dask.errors import FabcError
+from fabc_dask.jobs.progress import logger
 
 if TYPE_CHECKING:
     from distributed import Client
 
 WORKER_BYTES = 2**30
+SCHEDULER_FILE_SECONDS = 10
+PATHS_CHECKED = 100
+ZARR_THREADS = 2
+FEW_THREADS = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
+    "ZARR_THREADING__MAX_WORKERS": str(ZARR_THREADS),
+}
 
 
 @dataclass(frozen=True)
@@ -53,36 +65,122 @@ def is_unspecified(cluster: Cluster | None) -> bool:
 
 
 @contextmanager
-def connect(cluster: Cluster | None = None) -> Iterator[Client]:
-    """Yield a client of `cluster`.
+def connect(cluster: Cluster | None = None, *, paths: Sequence[str] = ()) -> Iterator[Client]:
+    """Yield a client of `cluster`, whose workers have this package and can see `paths`.
 
     Without one, that is the caller's own client, or else threads in this process, which unlike
     processes need no `__main__` guard in the calling script.
     """
-    if cluster is None and (client := callers_client()) is not None:
-        yield client
-        return
+    with ExitStack() as stack:
+        if cluster in (None, Cluster()) and (client := callers_client()) is not None:
+            check_workers(client, paths)
+        elif cluster is not None and (cluster.scheduler or cluster.scheduler_file):
+            client = stack.enter_context(_reach(cluster))
+            check_workers(client, paths)
+        else:
+            client = stack.enter_context(_start(cluster))
+        try:
+            yield client
+        except (CancelledError, OSError) as error:
+            if client.status == "running" and getattr(error, "reason", "") != "scheduler-connection-lost":
+                raise
+            raise FabcError("lost the scheduler: run the same command again") from error
+
+
+def _reach(cluster: Cluster) -> Client:
+    from distributed import Client
+
+    deadline = time.monotonic() + SCHEDULER_FILE_SECONDS
+    while cluster.scheduler_file and not os.path.exists(cluster.scheduler_file):  # Dask would wait for ever.
+        if time.monotonic() > deadline:
+            raise FabcError(f"the scheduler file {cluster.scheduler_file} does not exist")
+        time.sleep(0.1)
+    try:
+        return Client(cluster.scheduler, scheduler_file=cluster.scheduler_file)
+    except Exception as error:  # A bad address, file or certificate each raise another kind.
+        remote = cluster.scheduler or cluster.scheduler_file
+        raise FabcError(f"cannot reach the scheduler at {remote}: {error}") from error
+
+
+@contextmanager
+def _start(cluster: Cluster | None) -> Iterator[Client]:
+    import dask
     from dask.system import CPU_COUNT
     from distributed import Client, LocalCluster
     from distributed.system import MEMORY_LIMIT
 
-    with ExitStack() as stack:
-        if cluster is not None and (remote := cluster.scheduler or cluster.scheduler_file):
-            try:
-                client = Client(cluster.scheduler, scheduler_file=cluster.scheduler_file)
-            except (OSError, ValueError) as error:
-                raise FabcError(f"cannot reach the scheduler at {remote}: {error}") from error
-        else:
-            allotted = max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
-            workers = (cluster and cluster.workers) or allotted
-            local = LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                processes=cluster is not None,
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                memory_limit=MEMORY_LIMIT // workers if cluster is not None else 0,
-                silence_logs=logging.ERROR,
-            )
-            client = Client(stack.enter_context(local))
-        yield stack.enter_context(client)
+    workers = (cluster and cluster.workers) or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
+    processes = {"memory_limit": MEMORY_LIMIT // workers, "env": FEW_THREADS}
+    with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            processes=cluster is not None,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            silence_logs=logging.CRITICAL,  # A task's error reaches the client anyway.
+            **({"memory_limit": 0} if cluster is None else processes),
+        ) as local,
+        Client(local) as client,
+    ):
+        yield client
+
+
+def check_workers(client: Client, paths: Sequence[str]) -> None:
+    """Name the workers that cannot do the job, and keep the others' libraries to few threads."""
+    version, caller = package_version(), os.getpid()
+
+    def examine(paths: Sequence[str]) -> str:  # Nested, so that it is sent whole to a worker without us.
+        try:
+            from fabc_dask.jobs import cluster
+        except ImportError as error:
+            return f"cannot import fabc-dask ({error})"
+        if os.getpid() != caller:
+            cluster.limit_threads()
+        return cluster.describe_mismatch(version, paths)
+
+    try:
+        answers = client.run(examine, list(paths[:PATHS_CHECKED]), on_error="return")
+        problems = {f"worker {address}": answer for address, answer in answers.items()}
+        problems["the scheduler"] = client.run_on_scheduler(examine, [])
+    except OSError as error:
+        raise FabcError(f"lost the scheduler: run the same command again ({error})") from error
+    # An OSError comes from a worker that has just left.
+    named = [f"{who} {what}" for who, what in problems.items() if what and not isinstance(what, OSError)]
+    if named:
+        raise FabcError("; ".join(named[:5]) + (f"; and {len(named) - 5} more" if len(named) > 5 else ""))
+    if not answers:
+        logger.warning("the cluster has no workers yet: waiting for them")
+
+
+@cache
+def package_version() -> str:
+    from importlib.metadata import version
+
+    return version("fabc-dask")
+
+
+def describe_mismatch(version: str, paths: Sequence[str]) -> str:
+    """Why this process cannot work for a client that has `version` and sees `paths`. Empty if it can."""
+    from fabc_dask.sources import files
+
+    if package_version() != version:
+        return f"has fabc-dask {package_version()}, not {version}"
+    for path in map(files.absolute, paths):
+        try:
+            error = (item := files.describe(path)).kind == "broken" and item.error
+        except Exception as failure:
+            error = str(failure)
+        if error:
+            return f"cannot see {files.printable(path)} ({error})"
+    return ""
+
+
+def limit_threads() -> None:
+    """Dask supplies the parallelism, but limits only BLAS and OpenMP."""
+    os.environ.update(FEW_THREADS)
+    if "cv2" in sys.modules:
+        sys.modules["cv2"].setNumThreads(1)
+    if "zarr" in sys.modules:
+        sys.modules["zarr"].config.set({"threading.max_workers": ZARR_THREADS})

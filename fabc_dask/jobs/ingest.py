@@ -1,0 +1,94 @@
+"""Read a labelled data set into a store."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from fabc_dask.imaging.fov import find_fov, fov_diameter
+from fabc_dask.jobs.archive.engine import at_least_one, claim_output, work_through
+from fabc_dask.jobs.archive.lease import Claim
+from fabc_dask.jobs.archive.worker import on_pixels
+from fabc_dask.jobs.cluster import Cluster
+from fabc_dask.jobs.progress import logger
+from fabc_dask.sources import files
+from fabc_dask.sources.datasets import find_entries
+from fabc_dask.sources.decode import read_photograph
+from fabc_dask.sources.labels import read_fov_mask, read_label
+from fabc_dask.store.dataset import FEATURED, INGESTED, LabelledImage, pixel_digest
+from fabc_dask.store.dataset_writer import DESCRIPTIONS, STORE_SETTINGS, erase_image, write_image, write_index
+from fabc_dask.store.folder import Folder
+from fabc_dask.store.ledger import Ledger, Row
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FEW_IMAGES = 50
+
+
+def ingest(
+    source: str | os.PathLike[str],
+    store: str | os.PathLike[str],
+    *,
+    labels: Sequence[str | os.PathLike[str]] = (),
+    masks: str | os.PathLike[str] | None = None,
+    timeout: float = 120.0,
+    cluster: Cluster | None = None,
+) -> pd.DataFrame:
+    """Add the photographs of a folder or manifest to `store`, with their labels and fields of view.
+
+    `labels` names a folder for each observer, and `masks` one of field-of-view masks, where they are not
+    found under `source`. Images that are there already and unchanged are left alone. One that takes more
+    than `timeout` seconds fails. Returns a row for each image of `source`, with its `status` and `error`.
+    """
+    source, folder = files.absolute(source), Folder.at(store)
+    label_folders = [files.absolute(url) for url in ([labels] if isinstance(labels, str) else labels)]
+    mask_folder = None if masks is None else files.absolute(masks)
+    listing = at_least_one(_list(source, label_folders, mask_folder), files.printable(source))
+    with claim_output(folder, "ingest", STORE_SETTINGS) as lease:
+        images = Ledger(folder, INGESTED)
+        inputs = [source, *label_folders, *filter(None, [mask_folder])]
+        slots = work_through(
+            listing, _Ingest(), images, lease, inputs=inputs, few=FEW_IMAGES, timeout=timeout, cluster=cluster
+        )
+        table = write_index(images, Ledger(folder, FEATURED))
+    return table.iloc[slots].reset_index(drop=True)
+
+
+def _list(source: str, labels: Sequence[str], masks: str | None) -> Iterator[Row]:
+    catalogue = find_entries(source, labels=labels, masks=masks)
+    logger.info("%s: %d images (%s)", files.printable(source), len(catalogue.entries), catalogue.layout)
+    for note in catalogue.notes:
+        logger.warning("%s", note)
+    urls = [(entry.photograph, entry.fov_mask, *entry.labels) for entry in catalogue.entries]
+    describe = files.describer(url for group in urls for url in group if url)
+    for entry, group in zip(catalogue.entries, urls, strict=True):
+        yield Row(
+            name=entry.name,
+            url=files.printable(entry.photograph),
+            stamp=" ".join(describe(url).stamp if url else "-" for url in group),
+            columns={name: getattr(entry, name) for name in DESCRIPTIONS},
+            parts={"photograph": entry.photograph, "fov": entry.fov_mask, "labels": entry.labels},
+        )
+
+
+class _Ingest:
+    def run(self, row: Row, claim: Claim) -> dict[str, Any]:
+        parts = row["parts"]
+        photograph = read_photograph(parts["photograph"])
+        shape = photograph.shape[:2]
+        labels = [read_label(url, shape) if url else None for url in parts["labels"]]
+        given = read_fov_mask(parts["fov"], shape) if parts["fov"] else None
+        with on_pixels():
+            fov = find_fov(photograph) if given is None else given
+            diameter = float(fov_diameter(fov))
+        claim.check()
+        values = write_image(claim.folder, row["slot"], LabelledImage(photograph, fov, labels))
+        return {**values, "fov_diameter": diameter}
+
+    def erase(self, row: Row, folder: Folder) -> None:
+        erase_image(folder, row["slot"])
+
+    def digest(self, row: Row) -> str:
+        return pixel_digest(read_photograph(row["parts"]["photograph"]))

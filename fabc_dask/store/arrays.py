@@ -1,0 +1,149 @@
+"""The Zarr layout that data sets and results share.
+
+Pixels lie in arrays whose first axis is the image, padded to the largest image. No file is shared between
+images, so workers need no locks, and need not know how large the array will be: Zarr encodes each file in
+memory, and it is put in its place whole. The metadata is written when the job ends.
+"""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import zarr
+from zarr.core.buffer import Buffer, default_buffer_prototype
+from zarr.storage import MemoryStore, StorePath
+
+from fabc_dask.errors import FabcError, ImageError
+from fabc_dask.store.folder import Folder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+MAX_SIDE = 16_384
+CHUNK_SIDE = 1024
+ROWS_PER_CHUNK = 65_536
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """One array of pixels. `dims`, `chunks` and `shards` leave out the image axis."""
+
+    key: str
+    dims: tuple[str, ...]
+    dtype: str
+    chunks: tuple[int, ...]
+    shards: tuple[int, ...] | None = None
+    fill_value: float = 0
+    separator: Any = "."  # With "/", each image's files get a folder of their own.
+
+    def declare(self, store: MemoryStore, name: str, index: str, shape: tuple[int, ...]) -> zarr.Array:
+        return zarr.create_array(
+            store,
+            name=name,
+            shape=shape,
+            dtype=self.dtype,
+            chunks=(1, *self.chunks),
+            shards=(1, *self.shards) if self.shards else None,
+            fill_value=self.fill_value,
+            dimension_names=(index, *self.dims),
+            chunk_key_encoding={"name": "default", "separator": self.separator},
+            compressors=zarr.codecs.ZstdCodec(level=1),
+        )
+
+    def file(self, *position: int) -> str:
+        """The key of the file at a position in the grid of files. Axes left out are at 0."""
+        position += (0,) * (1 + len(self.dims) - len(position))
+        return f"{self.key}/" + self.separator.join(["c", *map(str, position)])
+
+    def write(self, folder: Folder, data: np.ndarray, *position: int) -> None:
+        """Replace one file, of which `data` is the top left corner."""
+        if max(data.shape) > MAX_SIDE:
+            raise ImageError(f"a side of {max(data.shape)} px is past the limit of {MAX_SIDE} px")
+        files: dict[str, Buffer] = {}
+        self._scratch(files)[(0, *map(slice, data.shape))] = data
+        if files:
+            folder.write(self.file(*position), files.popitem()[1].to_bytes())
+        else:  # Zarr stores nothing for a file that is all fill.
+            folder.remove(self.file(*position))
+
+    def read(self, folder: Folder, shape: tuple[int, ...], *position: int) -> np.ndarray:
+        """The top left corner of one file."""
+        data = folder.read(self.file(*position))
+        if data is None:
+            raise FabcError(f"{folder / self.file(*position)} is missing")
+        key = self.file(0).removeprefix(f"{self.key}/")
+        scratch = self._scratch({key: default_buffer_prototype().buffer.from_bytes(data)})
+        return np.asarray(scratch[(0, *map(slice, shape))])
+
+    def _scratch(self, files: dict[str, Buffer]) -> zarr.Array:
+        return zarr.Array(zarr.AsyncArray(_one_file_metadata(self), StorePath(MemoryStore(files))))
+
+
+@cache
+def _one_file_metadata(pixels: Pixels) -> Any:
+    return pixels.declare(MemoryStore(), "scratch", "image", (1, *(pixels.shards or pixels.chunks))).metadata
+
+
+def plane(key: str) -> Pixels:
+    """An array of one boolean plane an image."""
+    return Pixels(key, ("y", "x"), "bool", (CHUNK_SIDE,) * 2, (MAX_SIDE,) * 2)
+
+
+class GroupWriter:
+    """Collects a group's metadata and small arrays in memory, and then writes them to `prefix`."""
+
+    def __init__(self, index: str, kind: str, attributes: Mapping[str, Any], prefix: str = "") -> None:
+        self.index, self.prefix = index, prefix
+        self._files: dict[str, Buffer] = {}
+        self._store = MemoryStore(self._files)
+        self._taken = {"", "y", "x", "zarr.json"}
+        stamp = {"fabc_format": kind, "fabc_format_version": FORMAT_VERSION}
+        zarr.create_group(self._store, attributes={**stamp, **attributes})
+
+    def add_pixels(self, pixels: Pixels, shape: tuple[int, ...]) -> None:
+        pixels.declare(self._store, self._free_name(pixels.key.removeprefix(self.prefix)), self.index, shape)
+
+    def add(self, name: str, values: np.ndarray, dims: tuple[str, ...]) -> None:
+        array = zarr.create_array(
+            self._store,
+            name=self._free_name(name),
+            shape=values.shape,
+            dtype=str if values.dtype.kind in "OU" else values.dtype,
+            chunks=(ROWS_PER_CHUNK, *(max(1, side) for side in values.shape[1:])),
+            dimension_names=dims,
+            chunk_key_encoding={"name": "default", "separator": "."},
+            config={"write_empty_chunks": True},  # They must replace those of an earlier run.
+        )
+        array[...] = values
+
+    def add_table(self, table: pd.DataFrame) -> None:
+        """Add each column as a variable. A missing integer is 0."""
+        for name, column in table.items():
+            kind = column.dtype.kind
+            dtype, missing = {"i": ("int32", 0), "f": ("float64", np.nan), "b": (bool, False)}.get(
+                kind, (object, "")
+            )
+            self.add(str(name), column.to_numpy(dtype=dtype, na_value=missing), (self.index,))
+
+    def write(self, folder: Folder) -> None:
+        """Readers go by the group's own metadata, so it is written last."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Consolidated metadata")
+            zarr.consolidate_metadata(self._store)
+        for key in sorted(self._files, key=lambda key: key == "zarr.json"):
+            folder.write(self.prefix + key, self._files[key].to_bytes())
+
+    def _free_name(self, wanted: str) -> str:
+        """Users' column names become folder names, also where letter case is not told apart."""
+        name = re.sub(r'[\x00-\x1f/\\:*?"<>|]|^[._]|[. ]$', "-", wanted[:60])
+        while name.lower() in self._taken:
+            name += "-"
+        self._taken.add(name.lower())
+        return name

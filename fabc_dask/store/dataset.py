@@ -1,0 +1,102 @@
+"""The store of labelled photographs: its variables, and how it is read."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fabc_dask.errors import FabcError
+from fabc_dask.store.arrays import CHUNK_SIDE, FORMAT_VERSION, MAX_SIDE, Pixels, plane
+from fabc_dask.store.folder import JOB, Folder, Location
+from fabc_dask.store.ledger import count_records, read_records
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# The kinds of record that a store keeps.
+INGESTED, FEATURED = "images", "features"
+
+PHOTOGRAPH = Pixels(
+    "photograph", ("y", "x", "channel"), "uint8", (CHUNK_SIDE, CHUNK_SIDE, 3), (MAX_SIDE, MAX_SIDE, 3)
+)
+FOV = plane("fov")
+LABEL = Pixels(
+    "label", ("observer", "y", "x"), "bool", (1, CHUNK_SIDE, CHUNK_SIDE), (1, MAX_SIDE, MAX_SIDE), 0, "/"
+)
+FEATURES = Pixels("features", ("feature", "y", "x"), "float32", (41, 512, 512), None, np.nan, "/")
+
+
+class LabelledImage(NamedTuple):
+    photograph: np.ndarray
+    fov: np.ndarray
+    labels: list[np.ndarray | None]  # One for each observer of the store.
+
+
+def pixel_digest(*arrays: np.ndarray | None) -> str:
+    """Recognise decoded pixels by their shape and values, whatever file they came from."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(b"none" if array is None else str(array.shape).encode())
+        if array is not None:
+            digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:32]
+
+
+def is_store(folder: Folder) -> bool:
+    """Whether `ingest` has written here, even if it has not finished."""
+    return folder.exists(f"{JOB}/{INGESTED}")
+
+
+def read_attributes(folder: Folder) -> dict[str, Any]:
+    """The attributes of a finished store that this version can read."""
+    attributes = (folder.read_json("zarr.json") or {}).get("attributes", {})
+    if attributes.get("fabc_format") != "dataset":
+        if is_store(folder):
+            raise FabcError(f"{folder.url} is unfinished: run the same `fabc ingest` again")
+        if not folder.exists(""):
+            raise FabcError(f"{folder.url} does not exist")
+        raise FabcError(f"{folder.url} is not a store of photographs: make one with `fabc ingest`")
+    if (version := attributes["fabc_format_version"]) > FORMAT_VERSION:
+        raise FabcError(f"{folder.url} has format {version}, newer than {FORMAT_VERSION}: upgrade fabc-dask")
+    return attributes
+
+
+def open_dataset(store: Location | xr.Dataset) -> xr.Dataset:
+    """Open a store's completely written images. Pixels are read when they are indexed, without Dask."""
+    import xarray as xr
+
+    if isinstance(store, xr.Dataset):
+        if missing := [name for name in ("photograph", "fov", "label", "height") if name not in store]:
+            raise FabcError(f"the dataset is not a store of photographs: it has no {missing[0]}")
+        return store.isel(image=store["status"].values == "ok") if "status" in store else store
+
+    folder = Folder.at(store)
+    published = read_attributes(folder)["records"]
+    dataset = xr.open_zarr(folder.url, chunks=None, zarr_format=3, consolidated=True)
+    for variable in dataset.variables.values():
+        if "y" not in variable.dims:
+            variable.load()
+    # An ingest that is running, or was killed, may have changed pixels since the index was written.
+    later = read_records(folder, INGESTED, range(published, count_records(folder, INGESTED)))
+    unsettled = {json.loads(line)["name"] for line in later}
+    unsettled.update(dataset["image"].values[dataset["status"].values == "pending"])
+    if unsettled:
+        message = "%s: %d images are left out, because `fabc ingest` has not finished"
+        logging.getLogger("fabc_dask").warning(message, folder.url, len(unsettled))
+    keep = (dataset["status"].values == "ok") & ~dataset.indexes["image"].isin(unsettled)
+    return dataset if keep.all() else dataset.isel(image=keep)
+
+
+def read_image(image: xr.Dataset) -> LabelledImage:
+    """Read `dataset.isel(image=i)` at its own size, in the calling thread."""
+    crop = {"y": slice(int(image["height"])), "x": slice(int(image["width"]))}
+
+    def read(name: str, **position: int) -> np.ndarray:
+        return image.variables[name].isel({**crop, **position}).compute(scheduler="synchronous").values
+
+    labels = [read("label", observer=i) if has else None for i, has in enumerate(image["labelled"].values)]
+    return LabelledImage(read("photograph"), read("fov"), labels)
