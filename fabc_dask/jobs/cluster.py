@@ -117,6 +117,7 @@ def _start(cluster: Cluster | None) -> Iterator[Client]:
             n_workers=workers,
             threads_per_worker=1,
             processes=cluster is not None,
+            protocol="tcp://",
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             silence_logs=logging.CRITICAL,  # A task's error reaches the client anyway.
