@@ -1,0 +1,106 @@
+"""A fitted method, applied to photographs of any size."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fabc_dask.errors import ImageError
+from fabc_dask.imaging.fov import find_fov, fov_diameter
+from fabc_dask.imaging.scale import Window
+from fabc_dask.methods.protocol import Floats, Mask, Method, Prepared
+from fabc_dask.methods.tiles import score_by_tile
+
+
+class Working(NamedTuple):
+    """A photograph prepared at a method's working scale."""
+
+    prepared: Prepared
+    fov: Mask
+    window: Window
+    fov_diameter: float
+
+
+def to_working(
+    method: Method, photograph: NDArray[np.uint8], fov: Mask, *, bright_vessels: bool = False
+) -> Working:
+    diameter = fov_diameter(fov)
+    window = Window.around(fov, diameter, method.parameters.fov_diameter)
+    scaled, scaled_fov = window.to_working(photograph), window.coverage(fov) > 0.5
+    if not scaled_fov.any():
+        raise ImageError("the field of view is too thin to hold vessels")
+    return Working(
+        method.prepare(255 - scaled if bright_vessels else scaled, scaled_fov), scaled_fov, window, diameter
+    )
+
+
+class Segmentation:
+    """The vessels of one photograph, at its own size."""
+
+    def __init__(self, method: Method, working: Working, score: Floats, fov: Mask) -> None:
+        self.fov, self.fov_diameter = fov, working.fov_diameter
+        self._window, self._score = working.window, working.window.to_photograph(score)
+        self.mask: Mask = self._window.uncrop(method.finish(self._score, self._window.crop(fov)))
+
+    def score(self) -> Floats:
+        """The log-odds of vessel. It means nothing outside the field of view."""
+        return self._window.uncrop(self._score, -np.inf)
+
+    def probability(self) -> Floats:
+        """From 0 to 1, and 0 outside the field of view."""
+        probability = np.tanh(self._score / 2)
+        probability += 1
+        probability *= self._window.crop(self.fov)
+        probability /= 2
+        return self._window.uncrop(probability)
+
+
+class TrainingImage(NamedTuple):
+    name: str
+    digest: str
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A fitted method, and the images that it was fitted to."""
+
+    fitted: Method
+    training_images: tuple[TrainingImage, ...] = ()
+
+    @property
+    def method(self) -> str:
+        return self.fitted.name
+
+    def describe(self) -> dict[str, Any]:
+        """Everything about the model, as JSON data."""
+        return {
+            "method": self.method,
+            "parameters": self.fitted.parameters.model_dump(mode="json"),
+            "features": list(self.fitted.feature_names),
+            "training_images": [image._asdict() for image in self.training_images],
+            "learned": self.fitted.learned(),
+        }
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for two models exactly when their content is."""
+        return hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode()).hexdigest()[:32]
+
+    def segment(
+        self, photograph: NDArray[np.uint8], fov: Mask | None = None, *, bright_vessels: bool = False
+    ) -> Segmentation:
+        """Segment an 8-bit RGB photograph in this thread. Without `fov`, the field of view is found."""
+        fov = find_fov(photograph) if fov is None else fov
+        working = to_working(self.fitted, photograph, fov, bright_vessels=bright_vessels)
+        return Segmentation(self.fitted, working, score_by_tile(self.fitted, working.prepared), fov)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model {self.method}, trained on {len(self.training_images)} images, digest {self.digest[:8]}>"
+        )

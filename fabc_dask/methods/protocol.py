@@ -1,0 +1,107 @@
+"""What a method provides, and what it is given to train on."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from fabc_dask.boosting.executor import Executor, Handle
+
+Floats = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+
+class Parameters(BaseModel):
+    """Settings that every method has."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    fov_diameter: float = Field(540, ge=32, le=8000)
+    threshold: float | None = None
+    seed: int = Field(0, ge=0)
+
+
+class Prepared(NamedTuple):
+    """The (plane, y, x) input to the tiles, and the figures of the whole image that they need."""
+
+    planes: Floats
+    constants: tuple[float, ...] = ()
+
+
+class Draw(NamedTuple):
+    """Flat positions of an image's training pixels, their labels, and positions drawn without the labels."""
+
+    pixels: NDArray[np.intp]
+    labels: Mask
+    unlabelled: NDArray[np.intp]
+
+
+# Called with the image's position, its prepared planes, its FOV, its vessel coverage and its own generator.
+Chooser = Callable[[int, Prepared, Mask, Floats, np.random.Generator], Draw]
+
+
+class Training(Protocol):
+    """Labelled images on a cluster. Each fold leaves out the images at some positions."""
+
+    executor: Executor
+    image_count: int
+    held_out: Sequence[Collection[int]]
+    # How many images a fold trains on, on average, also counting folds that an earlier run finished.
+    images_per_fold: int
+
+    def sample(self, method: Method, choose: Chooser) -> list[Handle]:
+        """For each image, the `Samples` of the method's features at the chosen pixels."""
+
+    def progress(self, description: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+        """Show how far a long step is."""
+
+
+class Method(ABC):
+    """A way from a photograph at the working scale to a score for each pixel: `prepare`, then `features`
+    and `score` tile by tile, then `finish`. A score is the log-odds of vessel.
+    """
+
+    name: ClassVar[str]
+    parameter_type: ClassVar[type[Parameters]]
+    # Defaults that differ under leave-one-out cross-validation.
+    leave_one_out: ClassVar[Mapping[str, Any]] = {}
+
+    parameters: Parameters
+    threshold: float
+    # The margin that `features` needs, and the planes that it returns.
+    halo: int
+    feature_names: tuple[str, ...]
+
+    @abstractmethod
+    def __init__(self, parameters: Parameters, learned: Mapping[str, Any] | None = None) -> None:
+        """An unfitted method, or the fitted one that `learned` came from."""
+
+    @abstractmethod
+    def learned(self) -> dict[str, Any]:
+        """What fitting found, as JSON data."""
+
+    @abstractmethod
+    def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
+        """The work that needs the whole image."""
+
+    @abstractmethod
+    def features(self, tile: Floats, constants: tuple[float, ...]) -> Floats:
+        """The (feature, y, x) stack of a tile of the prepared planes, less its halo."""
+
+    @abstractmethod
+    def score(self, features: Floats) -> Floats:
+        """The (y, x) score of a stack."""
+
+    def finish(self, score: Floats, fov: Mask) -> Mask:
+        """The mask, from the whole score at the photograph's scale."""
+        return (score > self.threshold) & fov
+
+    @abstractmethod
+    def fit(self, training: Training) -> list[Self]:
+        """A fitted method for each fold."""

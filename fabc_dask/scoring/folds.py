@@ -1,0 +1,38 @@
+"""Divide images into folds, so that no subject is on both sides."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.cluster.hierarchy import DisjointSet
+
+from fabc_dask.errors import FabcError
+
+
+def assign_folds(
+    subjects: Sequence[str], digests: Sequence[str], folds: int | None, seed: int
+) -> NDArray[np.intp]:
+    """Each image's fold, from 0. Without `folds`, each subject is a fold.
+
+    An image with no subject stands alone, but copies of one photograph always stay together.
+    """
+    related = DisjointSet(range(len(subjects)))
+    for keys in (subjects, digests):
+        first: dict[str, int] = {}
+        for position, key in enumerate(keys):
+            if key:
+                related.merge(position, first.setdefault(key, position))
+    groups = sorted(sorted(group) for group in related.subsets())
+    count = len(groups) if folds is None else folds
+    if folds is not None and folds < 2:
+        raise FabcError(f"cross-validation needs at least 2 folds, not {folds}")
+    if max(count, 2) > len(groups):
+        raise FabcError(f"{max(count, 2)} folds need as many subjects, but there are {len(groups)}")
+    if folds is not None:
+        shuffled = [groups[i] for i in np.random.default_rng(seed).permutation(len(groups))]
+        groups = sorted(shuffled, key=len, reverse=True)
+    fold_of, sizes = np.empty(len(subjects), np.intp), np.zeros(count, int)
+    for group in groups:
+        fold_of[group] = emptiest = sizes.argmin()
+        sizes[emptiest] += len(group)
+    return fold_of

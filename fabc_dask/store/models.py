@@ -1,0 +1,68 @@
+"""Model files: versioned JSON, never code."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from fabc_dask.errors import FabcError
+from fabc_dask.methods.model import Model, TrainingImage
+from fabc_dask.methods.registry import make_method
+from fabc_dask.store.folder import Location, absolute
+from fabc_dask.store.single_file import read_file, write_file
+
+FORMAT, FORMAT_VERSION = "fabc-dask model", 1
+SHIPPED = Path(__file__).with_name("shipped")
+DEFAULT_MODEL = "fabc"
+
+
+def shipped_models() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.json"))
+
+
+def load_model(model: Location | Model = DEFAULT_MODEL) -> Model:
+    """Load a model file, or a shipped model by its name."""
+    if isinstance(model, Model):
+        return model
+    path = SHIPPED / f"{model}.json" if model in shipped_models() else model
+    if (data := read_file(path)) is None:
+        raise FabcError(
+            f"the model {os.fspath(model)} is no file, nor a shipped one ({', '.join(shipped_models())})"
+        )
+    if (content := _parse(data)) is None:
+        raise FabcError(f"{os.fspath(path)} is not a model file of fabc-dask, or is cut short")
+    try:
+        if (version := content["format_version"]) > FORMAT_VERSION:
+            raise FabcError(f"its format is {version}, newer than {FORMAT_VERSION}: upgrade fabc-dask")
+        fitted = make_method(content["method"], content["parameters"], dict(content["learned"]))
+        return Model(fitted, tuple(TrainingImage(**image) for image in content["training_images"]))
+    except FabcError as error:
+        raise FabcError(f"{os.fspath(path)}: {error}") from None
+    except (LookupError, TypeError, ValueError) as error:
+        raise FabcError(f"{os.fspath(path)} is a damaged model file: {error!r}") from None
+
+
+def check_model_path(path: Location) -> None:
+    """Refuse a path that holds anything but a model."""
+    if (data := read_file(path)) is not None and _parse(data) is None:
+        raise FabcError(f"{absolute(path)} exists and is not a model file, so it is not overwritten")
+
+
+def save_model(model: Model, path: Location) -> None:
+    """Write a model file, which may replace another but no file of a different kind."""
+    check_model_path(path)
+    write_file(path, model_bytes(model))
+
+
+def model_bytes(model: Model) -> bytes:
+    content = {"format": FORMAT, "format_version": FORMAT_VERSION, **model.describe()}
+    lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in content.items())
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
+def _parse(data: bytes) -> dict[str, Any] | None:
+    try:
+        content = json.loads(data)
+    except ValueError:
+        return None
+    return content if isinstance(content, dict) and content.get("format") == FORMAT else None
