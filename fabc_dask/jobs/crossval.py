@@ -1,0 +1,127 @@
+"""Cross-validate a method."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fabc_dask.jobs.archive.engine import claim_output
+from fabc_dask.jobs.cluster import Cluster, connect
+from fabc_dask.jobs.labelled import assess_images
+from fabc_dask.jobs.plots import check_plot_path, save_roc
+from fabc_dask.jobs.selection import Selection, select_labelled
+from fabc_dask.jobs.train import fit_folds
+from fabc_dask.methods.model import Model
+from fabc_dask.methods.protocol import Method
+from fabc_dask.methods.registry import make_method, method_type
+from fabc_dask.report.evaluation import Evaluation
+from fabc_dask.scoring.assessment import Assessment
+from fabc_dask.scoring.folds import assign_folds
+from fabc_dask.store import folds as kept
+from fabc_dask.store.arrays import FORMAT_VERSION
+from fabc_dask.store.folder import Folder
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation(Evaluation):
+    """An evaluation of out-of-fold masks. `images` has a `fold` column, which indexes `models`."""
+
+    models: list[Model]
+
+
+def crossval(
+    store: str | os.PathLike[str] | xr.Dataset,
+    *,
+    method: str,
+    folds: int | None = None,
+    seed: int = 0,
+    split: str | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    roc: str | os.PathLike[str] | None = None,
+    cluster: Cluster | None = None,
+) -> CrossValidation:
+    """Score each labelled image with a model that has not seen its subject.
+
+    Without `folds`, each subject is left out in turn. `seed` shuffles the folds and draws the samples.
+    The folder `out` keeps the folds, their models, the masks and the scores, and a rerun resumes from it.
+    """
+    defaults = method_type(method).leave_one_out if folds is None else {}
+    unfitted = make_method(method, {"seed": seed, **defaults, **(parameters or {})})
+    selection = select_labelled(store, split)
+    if roc is not None:
+        check_plot_path(roc)
+    table = selection.table
+    fold_of = assign_folds(table["subject"].tolist(), table["digest"].tolist(), folds, seed)
+    index = table[["split", "subject", "subset"]].assign(fold=fold_of)
+    notes = selection.notes()
+    if unknown := int((table["subject"] == "").sum()):
+        notes.append(
+            f"The subject is unknown for {unknown} of {len(table)} images. Each counts as its own subject, "
+            "so two images of one person may be in different folds."
+        )
+
+    folder = None if out is None else Folder.at(out)
+    settings = _settings(unfitted, table.assign(fold=fold_of), folds, seed)
+    with claim_output(folder, "crossval", settings, needs=kept.NAMES) if folder else nullcontext():
+        if folder:
+            kept.write_table(folder, kept.FOLDS, index)
+        models, assessments = _run_folds(selection, unfitted, fold_of, folder, cluster)
+        evaluation = Evaluation.collect(index, assessments, {"unlabelled": selection.unlabelled}, notes)
+        if folder:
+            kept.write_table(folder, kept.SCORES, evaluation.images)
+            folder.write(kept.SUMMARY, evaluation.to_json().encode())
+            save_roc(evaluation, folder / kept.ROC)
+    if roc is not None:
+        save_roc(evaluation, roc)
+    return CrossValidation(**vars(evaluation), models=models)
+
+
+def _settings(method: Method, table: pd.DataFrame, folds: int | None, seed: int) -> dict[str, Any]:
+    """All that decides the result. An output folder keeps to one set."""
+    content = table[["digest", "label_digest", "fold"]].to_csv(lineterminator="\n").encode()
+    return {
+        "output": "crossval",
+        "format": FORMAT_VERSION,
+        "method": method.name,
+        **method.parameters.model_dump(mode="json"),
+        "folds": folds,
+        "fold_seed": seed,
+        "images": hashlib.sha256(content).hexdigest()[:32],
+    }
+
+
+def _run_folds(
+    selection: Selection, method: Method, fold_of: np.ndarray, folder: Folder | None, cluster: Cluster | None
+) -> tuple[list[Model], list[Assessment]]:
+    """Train the folds and score the images that `folder` does not have yet."""
+    folds, names = range(fold_of.max() + 1), list(selection.table.index)
+    models = kept.read_models(folder, folds) if folder else {}
+    assessments = kept.read_assessed(folder, names) if folder else {}
+    if len(models) < len(folds) or len(assessments) < len(names):
+        with connect(cluster, paths=selection.paths) as client:
+            if untrained := [fold for fold in folds if fold not in models]:
+                held_out = [np.flatnonzero(fold_of == fold).tolist() for fold in untrained]
+                images_per_fold = round(len(names) * (1 - 1 / len(folds)))
+                for fold, model in zip(
+                    untrained, fit_folds(client, selection, method, held_out, images_per_fold), strict=True
+                ):
+                    models[fold] = model
+                    if folder:
+                        kept.write_model(folder, fold, model)
+            unscored = {
+                i: models[fold].fitted for i, fold in enumerate(fold_of.tolist()) if i not in assessments
+            }
+            for i, assessment, mask in assess_images(
+                client, selection, unscored, with_masks=folder is not None
+            ):
+                assessments[i] = assessment
+                if folder and mask is not None:
+                    kept.write_assessed(folder, i, names[i], assessment, mask)
+    return [models[fold] for fold in folds], [assessments[i] for i in range(len(names))]

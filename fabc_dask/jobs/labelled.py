@@ -1,0 +1,171 @@
+"""Reduce the lazy feature stacks of labelled images, on a cluster, to training samples or to scores."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask
+import numpy as np
+import xarray as xr
+from dask.delayed import Delayed
+from distributed import Client, Future, as_completed
+
+from fabc_dask.boosting.executor import Executor
+from fabc_dask.boosting.shards import Samples
+from fabc_dask.errors import FabcError, ImageError
+from fabc_dask.jobs.executor import DaskExecutor
+from fabc_dask.jobs.features import lazy_stack
+from fabc_dask.jobs.progress import progress
+from fabc_dask.jobs.selection import Selection
+from fabc_dask.methods.model import Segmentation, Working, to_working
+from fabc_dask.methods.protocol import Chooser, Draw, Floats, Method, Prepared
+from fabc_dask.scoring.assessment import Assessment, assess
+from fabc_dask.store.dataset import read_image
+
+IMAGES_IN_FLIGHT_PER_THREAD = 32
+
+
+class Loaded(NamedTuple):
+    working: Working
+    vessels: Floats
+
+
+# Builds the task that reduces an image's stack, given its position, its `Loaded`, its method and the stack.
+Reducer = Callable[[int, Delayed, Any, xr.DataArray], Delayed]
+
+
+def _reduce_stacks(
+    client: Client, selection: Selection, methods: dict[int, Method], reduce: Reducer, description: str
+) -> Iterator[tuple[int, Future]]:
+    """Yield each position in `methods` with its finished future. No stack outlives the task that makes it."""
+    distinct = {id(method): method for method in methods.values()}
+    sent = {
+        key: client.submit(partial(_same, method), key=_key("method")) for key, method in distinct.items()
+    }
+    positions = list(methods)
+    window = IMAGES_IN_FLIGHT_PER_THREAD * max(1, sum(client.nthreads().values()))
+    with progress(description, len(positions)) as advance:
+        for start in range(0, len(positions), window):
+            batch = positions[start : start + window]
+            loaded = [
+                client.submit(partial(_load, selection.image(i)), sent[id(methods[i])], key=_key("load"))
+                for i in batch
+            ]
+            shapes = client.gather(client.map(_shape, loaded))
+            reduced = {}
+            for i, future, shape in zip(batch, loaded, shapes, strict=True):
+                image, method = dask.delayed(future), dask.delayed(sent[id(methods[i])])
+                stack = lazy_stack(methods[i], method, dask.delayed(_prepared)(image), shape)
+                reduced[client.compute(reduce(i, image, method, stack))] = i
+            for future in as_completed(reduced):
+                if future.status != "finished" and future.status != "pending":
+                    future.result()
+                yield reduced[future], future
+                advance(1)
+
+
+def _key(name: str) -> str:
+    return f"{name}-{uuid.uuid4().hex}"
+
+
+def _same(method: Method) -> Method:
+    return method
+
+
+def _load(image: xr.Dataset, method: Method) -> Loaded:
+    photograph, fov, labels = read_image(image)
+    try:
+        working = to_working(method, photograph, fov)
+    except ImageError as error:
+        raise FabcError(f"{image['image'].item()}: {error}") from None
+    return Loaded(working, working.window.coverage(labels[0]))
+
+
+def _prepared(loaded: Loaded) -> Prepared:
+    return loaded.working.prepared
+
+
+def _shape(loaded: Loaded) -> tuple[int, ...]:
+    return loaded.working.prepared.planes.shape
+
+
+class ClusterTraining:
+    """The `Training` that a method's `fit` is handed."""
+
+    def __init__(
+        self, client: Client, selection: Selection, held_out: Sequence[Collection[int]], images_per_fold: int
+    ) -> None:
+        self._client, self._selection = client, selection
+        self.executor: Executor = DaskExecutor(client)
+        self.image_count, self.held_out, self.images_per_fold = len(selection), held_out, images_per_fold
+
+    progress = staticmethod(progress)
+
+    def sample(self, method: Method, choose: Chooser) -> list[Future]:
+        def reduce(position: int, loaded: Delayed, _: Any, stack: xr.DataArray) -> Delayed:
+            # By content, so that an image's draw does not depend on its neighbours in the store.
+            seed = (method.parameters.seed, int(self._selection.table["digest"].iat[position], 16))
+            draw = dask.delayed(partial(_draw, choose, position, seed))(loaded)
+            blocks = stack.data.map_blocks(
+                _take, draw=draw, chunks=(1, 1, 1), meta=np.empty((0, 0, 0), object)
+            )
+            return dask.delayed(_assemble)(draw, blocks)
+
+        methods = dict.fromkeys(range(self.image_count), method)
+        futures = dict(_reduce_stacks(self._client, self._selection, methods, reduce, "Sampling features"))
+        return [futures[position] for position in methods]
+
+
+def _draw(choose: Chooser, position: int, seed: tuple[int, int], loaded: Loaded) -> Draw:
+    return choose(
+        position, loaded.working.prepared, loaded.working.fov, loaded.vessels, np.random.default_rng(seed)
+    )
+
+
+def _take(tile: Floats, draw: Draw, block_info: dict[Any, Any]) -> np.ndarray:
+    """Which of the drawn pixels lie in this tile, and their (sample, feature) values, boxed as one element."""
+    _, (top, bottom), (left, right) = block_info[0]["array-location"]
+    y, x = np.divmod(np.concatenate([draw.pixels, draw.unlabelled]), block_info[0]["shape"][2])
+    here = np.flatnonzero((y >= top) & (y < bottom) & (x >= left) & (x < right))
+    box = np.empty((1, 1, 1), object)
+    box[0, 0, 0] = (
+        here,
+        tile.reshape(len(tile), -1).take((y[here] - top) * (right - left) + x[here] - left, axis=1).T,
+    )
+    return box
+
+
+def _assemble(draw: Draw, boxes: np.ndarray) -> Samples:
+    values = np.empty((len(draw.pixels) + len(draw.unlabelled), boxes.flat[0][1].shape[1]), np.float32)
+    for here, taken in boxes.flat:
+        values[here] = taken
+    return Samples(values[: len(draw.pixels)], draw.labels, values[len(draw.pixels) :].copy())
+
+
+def assess_images(
+    client: Client, selection: Selection, methods: dict[int, Method], *, with_masks: bool = False
+) -> Iterator[tuple[int, Assessment, np.ndarray | None]]:
+    """Segment the image at each position with its method. Yield, as each ends, its figures and its mask."""
+
+    def reduce(position: int, loaded: Delayed, method: Any, stack: xr.DataArray) -> Delayed:
+        score = stack.data.map_blocks(_score, method=method, drop_axis=0, meta=np.empty((0, 0), np.float32))
+        return dask.delayed(partial(_assess, selection.image(position), with_masks))(method, loaded, score)
+
+    for position, future in _reduce_stacks(client, selection, methods, reduce, "Scoring"):
+        yield position, *future.result()
+
+
+def _score(tile: Floats, method: Method) -> Floats:
+    return method.score(tile)
+
+
+def _assess(
+    image: xr.Dataset, with_mask: bool, method: Method, loaded: Loaded, score: Floats
+) -> tuple[Assessment, np.ndarray | None]:
+    _, fov, (truth, *others) = read_image(image)
+    found = Segmentation(method, loaded.working, score, fov)
+    second = others[0] if others else None
+    return assess(found.score(), found.mask, fov, truth, second), found.mask if with_mask else None
