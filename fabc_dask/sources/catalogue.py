@@ -1,4 +1,4 @@
-"""What a labelled data set holds, before any pixel is read."""
+"""What a labelled data set holds: its files and how they belong together."""
 
 import re
 from dataclasses import dataclass, field

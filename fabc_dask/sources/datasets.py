@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from fabc_dask.errors import FabcError
 from fabc_dask.sources import files, formats
 from fabc_dask.sources.catalogue import Catalogue, Entry, fold_split, fold_subset
+from fabc_dask.sources.files import identity
 from fabc_dask.sources.folders import find_in_folders
 from fabc_dask.sources.manifest import SUBJECT_COLUMNS, Manifest, column_key, is_manifest, read_manifest
 from fabc_dask.sources.public import find_public
-from fabc_dask.sources.walk import PassedOver, Source, identity, walk
+from fabc_dask.sources.walk import PassedOver, Source, walk
 
 __all__ = ["Catalogue", "Entry", "find_entries"]
 
@@ -24,7 +25,7 @@ def find_entries(source: str, *, labels: Sequence[str] = (), masks: str | None =
     """Return the photographs of a data set with their labels, masks, splits and subjects.
 
     `source` is a folder or a manifest. `labels` names a folder for each observer and `masks` a folder of
-    field-of-view masks, where they are not found under `source` by their names. No pixel is read.
+    field-of-view masks, where they are not found under `source` by their names.
     """
     url = files.absolute(source)
     if is_manifest(url) and files.describe(url).kind != "folder":
@@ -34,7 +35,17 @@ def find_entries(source: str, *, labels: Sequence[str] = (), masks: str | None =
     else:
         catalogue = _from_folder(url, labels, masks)
     catalogue.entries.sort(key=lambda entry: entry.name)
-    catalogue.notes += [f"{entry.name}: has no label" for entry in catalogue.entries if not any(entry.labels)]
+    unlabelled = [entry for entry in catalogue.entries if not (entry.labels and entry.labels[0])]
+    if catalogue.layout in ("folders", "manifest") and not any(entry.labels for entry in catalogue.entries):
+        catalogue.notes.append(
+            "no image has a label: labels go in a folder or column named 'labels', or a folder that you "
+            "name ('masks' holds fields of view)"
+        )
+    else:
+        catalogue.notes += [
+            f"{entry.name}: has no label{' from the first observer' * any(entry.labels)}"
+            for entry in unlabelled
+        ]
     return catalogue
 
 
@@ -97,7 +108,7 @@ def _from_manifest(manifest: Manifest) -> Catalogue:
             tuple(map(urls.get, observers)),
             urls.get("mask"),
             fold_split(cells.get("split", "")),
-            cells.get("subject", ""),
+            " ".join(cells.get("subject", "").split()),
             fold_subset(cells.get("subset", "")),
         )
         first_line, first = entries.setdefault(entry.name, (line, entry))

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import logging
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -18,6 +19,10 @@ MAX_UNZIPPED_BYTES = 3 * MAX_PIXELS + 2**20
 _ORIENTATION = 274
 _SEVERAL_FRAMES = "the file holds several frames, not one photograph"
 _PNM_HEADER = re.compile(rb"P([2356])" + 3 * rb"(?:\s|#[^\r\n]*+)++(\d++)" + rb"\s")
+
+# Their remarks on harmless metadata, such as an old colour profile, would be printed once for each image.
+for _library in ("imagecodecs", "tifffile"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 Decoded = tuple[np.ndarray, int]  # pixels as stored, and the EXIF orientation
 

@@ -106,4 +106,4 @@ def _ybr_to_rgb(pixels: np.ndarray, bits: int) -> np.ndarray:
     offset = _YBR_TO_RGB @ [0, -(2 ** (bits - 1)), -(2 ** (bits - 1))]
     native = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
     rgb = cv2.transform(native, np.column_stack([_YBR_TO_RGB, offset]))
-    return np.minimum(rgb, min(2**bits - 1, np.iinfo(rgb.dtype).max), out=rgb)
+    return np.minimum(rgb, min(2**bits - 1, np.iinfo(native.dtype).max), out=rgb)

@@ -9,7 +9,6 @@ import re
 import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -29,7 +28,7 @@ _VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "last
 
 
 class Item(NamedTuple):
-    """One entry of a folder. `error` says why a "broken" one cannot be read."""
+    """One entry of a folder. `error` says why it cannot be read."""
 
     name: str
     kind: Literal["file", "folder", "linked folder", "special", "broken"]
@@ -67,6 +66,19 @@ def parent(url: str) -> str:
     return head + posixpath.dirname(path) + archive
 
 
+def ancestry(url: str) -> Iterator[str]:
+    """Yield `url` and each folder above it."""
+    yield url
+    while (above := parent(url)) != url:
+        yield (url := above)
+
+
+def identity(url: str) -> str:
+    """Return one spelling for a folder, whichever links lead to it."""
+    url = absolute(url)
+    return url if is_remote(url) else os.path.realpath(url)
+
+
 def parts(url: str) -> list[str]:
     """Return the names along an absolute path or URL, without a web address's query."""
     if not is_remote(url):
@@ -91,7 +103,10 @@ def read_bytes(url: str, count: int | None = None) -> bytes:
     url = url.removeprefix("file://")
     if is_remote(url):
         filesystem, path = _filesystem(url)
-        return filesystem.cat_file(path) if count is None else filesystem.cat_file(path, start=0, end=count)
+        if count is not None:
+            return filesystem.cat_file(path, start=0, end=count)
+        # s3fs would ask for the size first: a second request, whose errors do not give their cause.
+        return filesystem.cat_file(path, **({"max_concurrency": 1} if url.startswith(_S3) else {}))
     status = os.stat(url)
     if not stat.S_ISREG(status.st_mode):  # opening a pipe would hang
         raise ImageError("not a regular file")
@@ -127,9 +142,9 @@ def file_fault(error: OSError) -> str:
 def describe(url: str) -> Item:
     """Return what is at `url`, following links."""
     name = base_name(url)
+    if not is_remote(url):
+        return describe_local(url, name)
     try:
-        if not is_remote(url):
-            return _local_item(name, os.stat(url))
         filesystem, path = _filesystem(url)
         filesystem.invalidate_cache(path)
         return _remote_item(name, filesystem.info(path))
@@ -137,8 +152,22 @@ def describe(url: str) -> Item:
         return Item(name, "broken", error=file_fault(error))
 
 
+def describe_local(path: str, name: str) -> Item:
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        cause = file_fault(error)
+        return Item(name, "broken", error=f"broken link: {cause}" if os.path.islink(path) else cause)
+    except ValueError:  # a NUL in a manifest's cell
+        return Item(name, "broken", error="not a possible file name")
+    if stat.S_ISREG(status.st_mode):
+        # Microseconds, because network mounts of one disk round the time differently.
+        return Item(name, "file", f"{status.st_size}:{status.st_mtime_ns // 1000}")
+    return Item(name, "folder" if stat.S_ISDIR(status.st_mode) else "special")
+
+
 def list_folder(url: str) -> list[Item]:
-    """Return a folder's entries, in no particular order."""
+    """Return a folder's entries, in no particular order. Local files still need `describe_local`."""
     if not is_remote(url):
         with os.scandir(url) as entries:
             return [_scanned_item(entry) for entry in entries]
@@ -174,15 +203,18 @@ def describer(urls: Iterable[str]) -> Callable[[str], Item]:
     """Return a `describe` for these files, which answers from one listing for those that are on S3."""
     buckets: dict[str, dict[str, Item | None]] = defaultdict(dict)
     for url in urls:
-        if url.startswith(_S3):
+        if url.startswith(_S3) and url.count("/") > 2:
             buckets["/".join(url.split("/", 3)[:3])][url] = None
-    for bucket, wanted in buckets.items():
-        root = max(os.path.commonprefix(list(wanted)).rpartition("/")[0], bucket, key=len)
+    for wanted in buckets.values():
+        last = max(wanted)
+        root = next(above for above in ancestry(parent(min(wanted))) if last.startswith(above + "/"))
         # A few files in a large bucket are cheaper to ask for one by one.
-        with suppress(PermissionError):  # the right to read need not include the right to list
+        try:
             for key, info in islice(_s3_objects(root), len(wanted) * _KEYS_LISTED_PER_FILE):
                 if (url := f"{root}/{key}") in wanted:
                     wanted[url] = _remote_item("", info)
+        except PermissionError as error:  # the right to read need not include the right to list
+            file_fault(error)
 
     def look_up(url: str) -> Item:
         listed = buckets["/".join(url.split("/", 3)[:3])].get(url) if url.startswith(_S3) else None
@@ -228,20 +260,9 @@ def _filesystem(url: str) -> tuple[AbstractFileSystem, str]:
 
 
 def _scanned_item(entry: os.DirEntry[str]) -> Item:
-    try:
-        if entry.is_dir():
-            return Item(entry.name, "linked folder" if entry.is_symlink() else "folder")
-        return _local_item(entry.name, entry.stat())
-    except OSError as error:
-        cause = file_fault(error)
-        return Item(entry.name, "broken", error=f"broken link: {cause}" if entry.is_symlink() else cause)
-
-
-def _local_item(name: str, status: os.stat_result) -> Item:
-    if stat.S_ISREG(status.st_mode):
-        # Microseconds, because network mounts of one disk round the time differently.
-        return Item(name, "file", f"{status.st_size}:{status.st_mtime_ns // 1000}")
-    return Item(name, "folder" if stat.S_ISDIR(status.st_mode) else "special")
+    if entry.is_symlink():
+        return Item(entry.name, "linked folder" if os.path.isdir(entry.path) else "file")
+    return Item(entry.name, "folder" if entry.is_dir() else "file")
 
 
 def _remote_item(name: str, info: dict[str, Any]) -> Item:

@@ -26,6 +26,10 @@ _ROLE_FOLDER = re.compile(
 )
 _NAMED_OBSERVER = re.compile(rf"(?:{_LABEL_WORDS})[ _-]\w+")
 _COMPANION_SUFFIX = re.compile(rf"[ ._-]+(?:{_LABEL}|{_MASK_WORDS}|{formats.IMAGE_SUFFIX_PATTERN})$")
+_ROLE_SUFFIX = re.compile(rf"[ ._-](?:{_LABEL}|(?P<mask>{_MASK_WORDS}))$")
+_OBSERVER_SUFFIX = re.compile(
+    rf"[ ._-](?:(\d)(?:st|nd|rd|th)[ _-]?(?:{_LABEL_WORDS})|(?:{_LABEL_WORDS})(\d))$"
+)
 _COMPANION_PREFIX = re.compile(rf"^(?:{_LABEL_WORDS}|{_MASK_WORDS})[ ._-]+")
 _IMAGE_AFFIX = re.compile(rf"[ ._-]+(?:{_IMAGE_WORDS}|training|test)$|^(?:{_IMAGE_WORDS})[ ._-]+")
 
@@ -46,18 +50,16 @@ def find_in_folders(
     if images:
         notes = [f"{file.source.name}: passed over, not in a folder of images or labels" for file in others]
     else:
-        images = others
+        images, labels_beside, masks_beside = _side_by_side(others)
+        observers += [labels_beside] if labels_beside else []
+        fov_masks += masks_beside
     if not images:
         raise FabcError("it holds labels or masks, but no images")
     if labels:
         observers = [list(map(_place, folder)) for folder in labels]
     if masks is not None:
         fov_masks = list(map(_place, masks))
-    if images is others and not observers:
-        raise FabcError(
-            "no data set is recognised here. Put photographs in 'images' and their labels in 'labels', "
-            "name the folder of labels, or give a manifest"
-        )
+    observers = [group for folder in observers for group in _by_observer(folder)]
     index = _Index(images)
     paired = [index.pair(group, notes) for group in (fov_masks, *observers)]
     entries = [
@@ -87,24 +89,49 @@ def _by_role(
     observers: dict[tuple[int, str], list[Placed]] = defaultdict(list)
     for source in sources:
         *folders, name = formats.stem(source.name).split("/")
-        for depth in reversed(range(len(folders))):
-            word = folders[depth].lower()
-            match = _ROLE_FOLDER.fullmatch(word)
-            if not match and not _NAMED_OBSERVER.fullmatch(word):
-                continue
-            split = match and (match["before"] or match["after"])
-            path = "/".join([*folders[:depth], *([split] if split else []), *folders[depth + 1 :], name])
-            if not match:
-                group = observers[10, word]
-            elif match["label"]:
+        words = [folder.lower() for folder in folders]
+        roles = [
+            (depth, match) for depth, word in enumerate(words) if (match := _ROLE_FOLDER.fullmatch(word))
+        ]
+        named = [depth for depth, word in enumerate(words) if _NAMED_OBSERVER.fullmatch(word)]
+        if roles:
+            depth, match = roles[-1]
+            folders[depth] = match["before"] or match["after"] or ""
+            if match["label"]:
                 group = observers[int(match["ordinal"] or match["number"] or 1), ""]
             else:
                 group = images if match["image"] else masks
-            group.append(Placed(source, path))
-            break
+        elif named:  # labels-ah, after any that are numbered
+            group = observers[10, words[named[-1]]]
+            folders[named[-1]] = ""
         else:
-            others.append(_place(source))
+            group = others
+        group.append(Placed(source, "/".join([*filter(None, folders), name])))
     return images, [observers[key] for key in sorted(observers)], masks, others
+
+
+def _side_by_side(files: Sequence[Placed]) -> tuple[list[Placed], list[Placed], list[Placed]]:
+    """Sort files that share a folder, such as a.jpg, a_label.png and a_mask.png, by their suffixes."""
+    images: list[Placed] = []
+    labels: list[Placed] = []
+    masks: list[Placed] = []
+    paths = {_IMAGE_AFFIX.sub("", file.path.lower()) for file in files}
+    for file in files:
+        match = _ROLE_SUFFIX.search(file.path.lower())
+        if match and _IMAGE_AFFIX.sub("", match.string[: match.start()]) in paths:
+            (masks if match["mask"] else labels).append(file)
+        else:
+            images.append(file)
+    return images, labels, masks
+
+
+def _by_observer(labels: Sequence[Placed]) -> list[list[Placed]]:
+    """Divide one folder's labels by suffixes such as _manual1 and _2ndHO."""
+    groups: dict[str, list[Placed]] = defaultdict(list)
+    for label in labels:
+        match = _OBSERVER_SUFFIX.search(label.path.lower())
+        groups[match[1] or match[2] if match else "1"].append(label)
+    return [groups[number] for number in sorted(groups)]
 
 
 def _split_of(path: str) -> str:

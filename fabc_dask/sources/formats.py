@@ -4,30 +4,36 @@ import re
 
 HEAD_BYTES = 132
 
-RAW_SUFFIXES = frozenset(
-    "3fr arw cr2 cr3 crw dng erf iiq kdc mrw nef nrw orf pef raf raw rw2 sr2 srw x3f".split()
-)
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+RAW_SUFFIXES = _words("3fr arw cr2 cr3 crw dng erf iiq kdc mrw nef nrw orf pef raf raw rw2 sr2 srw x3f")
 # Unsupported formats are here too, so that they get a failed row and are not passed over.
-IMAGE_SUFFIXES = RAW_SUFFIXES | frozenset(
+IMAGE_SUFFIXES = RAW_SUFFIXES | _words(
     "jpg jpeg jpe jfif mpo png apng tif tiff jp2 j2k j2c jpc jpf jpx bmp dib ppm pgm pbm pnm gif webp "
-    "dcm dicom dic heic heif hif avif jxl jls psd tga exr pcx e2e fda fds".split()
+    "dcm dicom heic heif hif avif jxl jls psd tga exr pcx e2e fda fds"
 )
 IMAGE_SUFFIX_PATTERN = "|".join(sorted(IMAGE_SUFFIXES))
-_OTHER_SUFFIXES = frozenset(
+_OTHER_SUFFIXES = _words(
     "txt md csv tsv xls xlsx xlsm ods doc docx pdf json xml html htm ini db log yaml yml toml zip parquet "
-    "py lnk exe dll".split()
+    "py lnk exe dll"
 )
-_SYSTEM_NAMES = frozenset(
+_SYSTEM_NAMES = {"system volume information"} | _words(
     "thumbs.db ehthumbs.db desktop.ini .ds_store dicomdir __macosx @eadir .appledouble .thumbnails .git "
-    ".ipynb_checkpoints .trash .trashes .spotlight-v100 .fseventsd .snapshot .snapshots $recycle.bin #recycle "
-    "lost+found".split()
-) | {"system volume information"}
+    ".ipynb_checkpoints .trash .trashes .spotlight-v100 .fseventsd .snapshot .snapshots $recycle.bin "
+    "#recycle lost+found"
+)
 
 _SIGNATURES = {
-    "DICOM": rb".{128}DICM|\x02\x00[\x00\x01]\x00(UL|OB)|\x08\x00[\x00\x05\x08\x16]\x00(UL|CS|UI|.\x00\x00\x00)",
+    "DICOM": rb".{128}DICM"
+    # Old exports have no preamble.
+    rb"|\x02\x00[\x00\x01]\x00(UL|OB)|\x08\x00[\x00\x05\x08\x16]\x00(UL|CS|UI|.\x00\x00\x00)",
     "JPEG": rb"\xff\xd8\xff",
     "PNG": rb"\x89PNG\r\n\x1a\n",
-    "camera RAW": rb"II\*\x00.{4}CR\x02|IIR[OS]|MMOR|IIU\x00|FUJIFILMCCD|.{4}ftypcrx |II.{4}HEAPCCDR|FOVb|\x00MRM",
+    "camera RAW": rb"II\*\x00.{4}CR\x02|IIR[OS]|MMOR|IIU\x00|FUJIFILMCCD"
+    rb"|.{4}ftypcrx |II.{4}HEAPCCDR|FOVb|\x00MRM",
     "TIFF": rb"II[*+]\x00|MM\x00[*+]",
     "JPEG 2000": rb"\x00\x00\x00\x0cjP  \r\n|\xff\x4f\xff\x51",
     "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\x00\x00\x00",

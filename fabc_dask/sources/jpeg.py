@@ -113,4 +113,4 @@ def _is_only_padded(data: bytes, header: Header, complaint: str) -> bool:
     if not (match := re.search(r"(\d+) extraneous bytes before marker 0xd9", complaint)):
         return False
     end = data.find(b"\xff\xd9", header.scan)
-    return not any(data[end - int(match[1]) : end])
+    return len(set(data[end - int(match[1]) : end])) == 1

@@ -6,8 +6,9 @@ from itertools import pairwise
 
 from fabc_dask.errors import FabcError
 from fabc_dask.sources import files, formats
+from fabc_dask.sources.files import ancestry, identity
 from fabc_dask.sources.manifest import is_manifest, read_manifest
-from fabc_dask.sources.walk import PassedOver, Source, ancestry, classify, identity, walk
+from fabc_dask.sources.walk import PassedOver, Source, classify, walk
 
 __all__ = ["PassedOver", "Source", "list_inputs"]
 
@@ -95,5 +96,5 @@ def _manifest_sources(url: str, prefix: str) -> Iterator[Source | PassedOver]:
         location = manifest.locate(row[image])
         item = describe(location)
         error = item.error if item.kind in ("file", "broken") else "not a regular file"
-        columns = {column: row[index] for index, column in others}
+        columns = {column: row[index].replace("\xa0", " ") for index, column in others}
         yield Source(prefix + files.printable(row[image]), location, item.stamp, columns, error)

@@ -21,9 +21,8 @@ SUBJECT_COLUMNS = ("subject", "subjectid", "patient", "patientid", "participant"
 
 _KNOWN_COLUMNS = {*IMAGE_COLUMNS, *SUBJECT_COLUMNS, "label", "mask", "split", "subset", "eye", "visit"}
 _HEADER_SEARCH_ROWS = 50
-_PIXEL_SIZE = re.compile(
-    r"(?:pixel|px)(?:size|spacing|pitch|width|scale)|per(?:pixel|px)|^mpp$|m(?:pixel|px)$"
-)
+_PIXEL_SIZE = re.compile(r"(?:pixel|px)(?:size|spacing|pitch|width|scale)")
+_UNIT_PER_PIXEL = re.compile(r"mpp|(?:[uμm]m|micro[a-z]+?)(?:per)?(?:pixel|px)")
 _UNITS = re.compile(r"(?P<um>[uμ]m|micromet(?:er|re)s?|microns?|mpp)|(?P<mm>mm|millimet(?:er|re)s?)")
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "unknown")
 
@@ -43,10 +42,15 @@ class Manifest:
         if "://" in cell:
             return files.absolute(cell)
         folder = files.parent(self.url)
-        path = files.join(folder, cell)
-        if "\\" in cell and not os.path.lexists(path):  # typed on Windows
-            path = files.join(folder, cell.replace("\\", "/"))
-        return path if files.is_remote(path) or ".." in cell else os.path.normpath(path)
+        if files.is_remote(folder):
+            return files.join(folder, cell.replace("\\", "/"))
+        if "\\" in cell or not cell.isascii():
+            # Typed on Windows, pasted from a page, or an accent that macOS stores as two characters.
+            plain = cell.replace("\\", "/").replace("\xa0", " ")
+            spellings = (cell, *(unicodedata.normalize(form, plain) for form in ("NFC", "NFD")))
+            cell = next((name for name in spellings if os.path.lexists(os.path.join(folder, name))), cell)
+        path = os.path.join(folder, cell)
+        return path if ".." in cell else os.path.normpath(path)  # ".." after a link is not the folder above
 
 
 def is_manifest(url: str) -> bool:
@@ -94,17 +98,16 @@ def _micrometres_per_unit(name: str) -> float | None:
     """Return the unit of a pixel size column, or None for any other column."""
     key = column_key(name)
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).casefold()
-    words = re.findall(r"[^\W\d_]+", spaced)
-    rest = re.sub(r"pixel|px|size|spacing|pitch|width|scale|resolution|per|^in", " ", " ".join(words)).split()
-    units = {match.lastgroup for word in rest if (match := _UNITS.fullmatch(word))}
-    unit = {"um": 1.0, "mm": 1000.0}[str(next(iter(units)))] if len(units) == 1 else None
-    if unit and re.search(r"(pixels?|px)per", key):
+    words = re.findall(r"[^\W\d_]+", re.sub(r"pixels?|px|size|spacing|pitch|width|scale|per", " ", spaced))
+    units = {match.lastgroup for word in words if (match := _UNITS.fullmatch(word))}
+    if units and re.search(r"(pixels?|px)[ _]?(per|/)", spaced):
         raise FabcError(f"the column {name!r} counts pixels per length: give 'pixel_size_um' instead")
-    if unit and (_PIXEL_SIZE.search(key) or "resolution" in words or "scale" in words):
-        return unit
-    if re.search(r"(pixel|px)(size|spacing|pitch)", key):
+    is_named = _PIXEL_SIZE.search(key)
+    if len(units) == 1 and (is_named or _UNIT_PER_PIXEL.search(key) or key.startswith("resolution")):
+        return 1.0 if units == {"um"} else 1000.0
+    if is_named:
         raise FabcError(
-            f"the column {name!r} needs its unit in its name, such as 'pixel_size_um' or 'pixel_size_mm'"
+            f"the column {name!r} needs one unit in its name, such as 'pixel_size_um' or 'pixel_size_mm'"
         )
     return None
 
@@ -114,10 +117,12 @@ def _parse(url: str) -> Manifest:
         data = files.read_bytes(url)
     except OSError as error:
         raise FabcError(files.file_fault(error)) from None
+    if not data:
+        raise FabcError("the file is empty")
     header, numbered = _find_header(tables.read_tables(data))
     rows, lines = [], []
     for line, cells in numbered:
-        row = [sys.intern(cell.strip()) for cell in cells]  # eyes, visits and sizes repeat a million times
+        row = [cell.strip().strip("\0") for cell in cells]
         if not any(row) or row == header:
             continue
         if any(row[len(header) :]):
@@ -125,8 +130,11 @@ def _parse(url: str) -> Manifest:
                 f"row {line} has more cells than the header: name each column, and quote a cell that holds "
                 "the separator"
             )
-        rows.append((*row[: len(header)], *[""] * (len(header) - len(row))))
+        # Interned, since eyes, visits and sizes repeat a million times.
+        rows.append((*map(sys.intern, row[: len(header)]), *[""] * (len(header) - len(row))))
         lines.append(line)
+    if rows and column_key(next(filter(None, rows[-1]))) in ("total", "totals", "grandtotal", "sum"):
+        del rows[-1], lines[-1]
     if not rows:
         raise FabcError("the manifest has no rows under its header")
     kept = [index for index, name in enumerate(header) if name or any(row[index] for row in rows)]
@@ -142,17 +150,25 @@ def _find_header(candidates: Iterator[tables.Table]) -> tuple[list[str], Iterato
     """Return the row that is most like a header, in any sheet or with any separator, and those after it."""
     found = []
     for table in candidates:
-        top = list(islice(table.rows, _HEADER_SEARCH_ROWS))
+        top, fault = [], None
+        try:
+            for row in islice(table.rows, _HEADER_SEARCH_ROWS):
+                top.append(row)
+        except FabcError as error:  # counts only if this is the right separator
+            fault = error
         scores = [_header_score(row) for _, row in top]
         if scores and max(scores)[0]:
             index = scores.index(max(scores))
             header = [" ".join(cell.split()) for cell in top[index][1]]
-            found.append((max(scores), table.sheet, header, chain(top[index + 1 :], table.rows)))
+            found.append((max(scores), table.sheet, header, chain(top[index + 1 :], table.rows), fault))
     if not found:
         raise FabcError("no column is named 'image' (or 'file', 'filename' or 'path')")
-    if len(sheets := [repr(sheet) for _, sheet, _, _ in found if sheet]) > 1:
+    if len(sheets := [repr(sheet) for _, sheet, *_ in found if sheet]) > 1:
         raise FabcError(f"the sheets {' and '.join(sheets)} each list images: save one sheet as the manifest")
-    return max(found, key=lambda candidate: candidate[0])[2:]
+    _, _, header, rows, fault = max(found, key=lambda candidate: candidate[0])
+    if fault:
+        raise fault
+    return header, rows
 
 
 def _header_score(row: Sequence[str]) -> tuple[int, int]:

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from fabc_dask.errors import FabcError
+from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.sources import formats
 from fabc_dask.sources.catalogue import Catalogue, Entry
+from fabc_dask.sources.decode import read_photograph
 from fabc_dask.sources.walk import Source
 
 Facts = tuple[str, str, str]  # split, subject, subset
@@ -47,11 +48,12 @@ _CHASE = r"(?P<key>image_(?P<child>0[1-9]|1[0-4])[lr])"
 _HRF = r"(?P<key>(?P<number>0[1-9]|1[0-5])_(?P<group>h|dr|g))"
 _ARIA = r"(?P<key>(?:\(\d+\))?aria_(?P<group>[acd])_?(?P<subject>\d+)(?:_[ab])?(?:_\d+)*)"
 _NEVER = r"(?!)"
+_HRF_COUNT, _HRF_SHAPE = 45, (2336, 3504, 3)
 
 LAYOUTS = (
     Layout(
         "DRIVE",
-        rf"{_DRIVE}_(?P<split>training|test)",
+        rf"(?=(?:0.|1.|20)_test|(?!20)[234]._training){_DRIVE}_(?P<split>training|test)",
         (rf"{_DRIVE}_manual1", rf"{_DRIVE}_manual2"),
         rf"{_DRIVE}_(?:training|test)_mask",
         _drive,
@@ -131,9 +133,18 @@ def _is_genuine(
     folders = {copies[0].name.rpartition("/")[0] for copies in photographs.values()}
     if any(source.name.rpartition("/")[0] in folders - {""} for source in strangers):
         return False
-    if layout.name == "HRF":
-        return labelled and len(photographs) % 15 == 0 and len({key[:2] for key in photographs}) == 15
-    return labelled or masked
+    if layout.name == "HRF":  # anyone might write 01_h, so a part of the set must also have its size
+        return labelled and (
+            len(photographs) == _HRF_COUNT or _has_hrf_shape(photographs[min(photographs)][0])
+        )
+    return labelled or (masked and all(len(copies) == 1 for copies in photographs.values()))
+
+
+def _has_hrf_shape(photograph: Source) -> bool:
+    try:
+        return read_photograph(photograph.url).shape == _HRF_SHAPE
+    except ImageError:
+        return False
 
 
 def _one(copies: list[Source] | None) -> str | None:

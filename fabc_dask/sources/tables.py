@@ -6,8 +6,9 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import islice, tee
 from typing import NamedTuple
 
 from fabc_dask.errors import FabcError
@@ -46,10 +47,14 @@ def read_tables(data: bytes) -> Iterator[Table]:
 
 def _text_rows(data: bytes, separator: str) -> Rows:
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    lines, again = tee(text)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     try:
         for row in reader:
+            record = list(islice(again, reader.line_num + 1 - line))
+            if len(record) > 1:  # a stray quotation mark would swallow the rows after it
+                list(csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True))
             yield line, row
             line = reader.line_num + 1
     except csv.Error as error:
@@ -58,18 +63,23 @@ def _text_rows(data: bytes, separator: str) -> Rows:
 
 def _xlsx_sheets(data: bytes) -> Iterator[Table]:
     import openpyxl
+    from openpyxl.utils import range_boundaries
 
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-            raise FabcError(f"the workbook unpacks past the limit of {MAX_WORKBOOK_BYTES >> 30} GiB")
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+        raise FabcError(f"the workbook unpacks past the limit of {MAX_WORKBOOK_BYTES >> 30} GiB")
+    tables = []
     with warnings.catch_warnings(action="ignore"):  # about styles and extensions that openpyxl drops
-        workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        tables = []
-        for sheet in workbook.worksheets:
-            if sheet.sheet_state == "visible":
-                sheet.reset_dimensions()  # some programs declare too few rows
-                rows = [[_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows]
-                tables.append(Table(sheet.title, enumerate(rows, 1)))
+        for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+            if sheet.sheet_state != "visible":
+                continue
+            sheet.reset_dimensions()  # some programs declare too few rows
+            rows = [[_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows]
+            # The streaming reader leaves merged cells out, and the other takes 50 times the file's size.
+            merged = re.findall(rb'mergeCell ref="(\w+:\w+)"', archive.read(sheet._worksheet_path))
+            bounds = (range_boundaries(cells.decode()) for cells in merged)
+            _fill_down(rows, ((top - 1, bottom, left - 1) for left, top, _, bottom in bounds))
+            tables.append(Table(sheet.title, enumerate(rows, 1)))
     yield from tables
 
 
@@ -90,7 +100,18 @@ def _xls_sheets(data: bytes) -> Iterator[Table]:
 
     for sheet in book.sheets():
         if not sheet.visibility:
-            yield Table(sheet.name, enumerate([list(map(shown, row)) for row in sheet.get_rows()], 1))
+            rows = [list(map(shown, row)) for row in sheet.get_rows()]
+            _fill_down(rows, (cells[:3] for cells in sheet.merged_cells))
+            yield Table(sheet.name, enumerate(rows, 1))
+
+
+def _fill_down(rows: list[list[str]], merged: Iterable[tuple[int, int, int]]) -> None:
+    """Repeat a cell that is merged over several rows, as a patient's often is over their two eyes."""
+    for start, stop, column in merged:
+        if start < len(rows) and column < len(rows[start]):
+            for row in filter(any, rows[start + 1 : stop]):
+                row += [""] * (column + 1 - len(row))
+                row[column] = rows[start][column]
 
 
 def _shown(value: object, number_format: str | None) -> str:

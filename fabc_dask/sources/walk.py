@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import NamedTuple
 
 from fabc_dask.sources import files, formats
-from fabc_dask.sources.files import Item
+from fabc_dask.sources.files import Item, ancestry, identity
 
 _ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
+_BATCH = 1024
+_CONCURRENT_REQUESTS = 32
 
 
 class Source(NamedTuple):
@@ -27,12 +31,36 @@ class PassedOver(NamedTuple):
     reason: str
 
 
+class _File(NamedTuple):
+    name: str
+    url: str
+    item: Item
+
+
 def walk(root: str, *, prefix: str = "", exclude: Collection[str] = ()) -> Iterator[Source | PassedOver]:
     """Yield what is under `root`, named by `prefix` and relative path. `exclude` holds `identity` values."""
+    found = _traverse(root, prefix, exclude)
+    if not files.is_remote(root):
+        for each in found:
+            if isinstance(each, _File):
+                yield classify(each.name, each.url, files.describe_local(each.url, each.item.name))
+            else:
+                yield each
+        return
+    # Each file without an extension costs a request for its first bytes, so those run side by side.
+    with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+        while batch := list(islice(found, _BATCH)):
+            unknown = [each for each in batch if isinstance(each, _File) and _by_name(each.item.name) is None]
+            sniffed = dict(zip(unknown, pool.map(lambda file: classify(*file), unknown), strict=True))
+            for each in batch:
+                yield (sniffed.get(each) or classify(*each)) if isinstance(each, _File) else each
+
+
+def _traverse(root: str, prefix: str, exclude: Collection[str]) -> Iterator[_File | Source | PassedOver]:
     list_folder = files.tree_lister(root)
     followed = {identity(root)}
 
-    def visit(url: str, real: str, path: str) -> Iterator[Source | PassedOver]:
+    def visit(url: str, real: str, path: str) -> Iterator[_File | Source | PassedOver]:
         try:
             items = list_folder(url)
         except OSError as error:
@@ -40,7 +68,7 @@ def walk(root: str, *, prefix: str = "", exclude: Collection[str] = ()) -> Itera
                 raise
             yield Source(path[:-1], url, "", {}, f"the folder cannot be listed: {files.file_fault(error)}")
             return
-        if url != root and (reason := _not_an_archive(items)):
+        if path and (reason := _not_an_archive(items)):
             yield PassedOver(path[:-1], reason)
             return
         # Folders sort as their contents' paths do. Popping frees a large folder's entries along the way.
@@ -51,7 +79,7 @@ def walk(root: str, *, prefix: str = "", exclude: Collection[str] = ()) -> Itera
             name = path + files.printable(item.name)
             child = start + item.name if start else files.join(url, item.name)
             if "folder" not in item.kind:
-                yield classify(name, child, item)
+                yield _File(name, child, item)
                 continue
             is_link = item.kind == "linked folder"
             target = identity(child) if is_link else files.join(real, item.name)
@@ -77,29 +105,21 @@ def classify(name: str, url: str, item: Item) -> Source | PassedOver:
         return PassedOver(name, "a system file")
     if item.kind == "special":
         return PassedOver(name, "not a regular file")
-    is_image = formats.is_image_name(item.name)
+    is_image = _by_name(item.name)
     if is_image is None and item.kind == "file":
         try:
             head = b"" if item.stamp.startswith("0:") else files.read_bytes(url, formats.HEAD_BYTES)
         except OSError as error:
             return Source(name, url, item.stamp, {}, files.file_fault(error))
-        is_image = formats.sniff(head) not in (None, "gzip") or formats.is_dicom_name(item.name)
+        is_image = formats.sniff(head) not in (None, "gzip")
     if is_image is False:
         return PassedOver(name, "not an image")
     return Source(name, url, item.stamp, {}, item.error)
 
 
-def identity(url: str) -> str:
-    """Return one spelling for a folder, whichever links lead to it."""
-    url = files.absolute(url)
-    return url if files.is_remote(url) else os.path.realpath(url)
-
-
-def ancestry(url: str) -> Iterator[str]:
-    """Yield `url` and each folder above it."""
-    yield url
-    while (above := files.parent(url)) != url:
-        yield (url := above)
+def _by_name(name: str) -> bool | None:
+    is_image = formats.is_image_name(name)
+    return True if is_image is None and formats.is_dicom_name(name) else is_image
 
 
 def _not_an_archive(items: list[Item]) -> str:
