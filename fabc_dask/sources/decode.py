@@ -122,7 +122,7 @@ def _jpeg(data: bytes) -> Decoded:
     from fabc_dask.sources import jpeg
 
     header = jpeg.read_header(data)
-    if header.multi_picture and jpeg.count_views(data) > 1:
+    if header.multi_picture and jpeg.has_several_views(data):
         raise ImageError(_SEVERAL_FRAMES)
     return jpeg.decode_jpeg(data, header), _exif_orientation(header.exif)
 

@@ -1,6 +1,7 @@
 """DICOM photographs. Only the elements that describe the pixels are read."""
 
 import io
+import warnings
 import zlib
 
 import numpy as np
@@ -26,11 +27,12 @@ _YBR_TO_RGB = np.array([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]]
 def decode_dicom(data: bytes) -> np.ndarray:
     """Return grey or RGB pixels."""
     try:
-        return _pixels(_read(data))
+        with warnings.catch_warnings(action="ignore"):
+            return _pixels(_read(data))
     except (ImageError, ImportError, MemoryError):
         raise
     except Exception:
-        # pydicom's messages quote the header, which names the patient.
+        # pydicom's errors and warnings quote the header, which names the patient.
         raise ImageError("truncated or corrupt DICOM") from None
 
 

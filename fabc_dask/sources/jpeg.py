@@ -58,15 +58,22 @@ def read_header(data: bytes) -> Header:
     raise ImageError("truncated or corrupt JPEG: it holds no picture")
 
 
-def count_views(data: bytes) -> int:
-    """Count the stereo or panorama views of a multi-picture file. Cameras' previews are not views."""
+def has_several_views(data: bytes) -> bool:
+    """Tell a stereo pair or a burst from one photograph with a camera's previews or HDR gain map."""
     from PIL.MpoImagePlugin import MpoImageFile
 
     try:
-        entries = MpoImageFile(io.BytesIO(data)).mpinfo[0xB002]  # type: ignore[index]
-    except (SyntaxError, ValueError, TypeError):  # editors leave the index behind and drop the previews
-        return 1
-    return sum(entry["Attribute"]["MPType"].startswith("Multi-Frame") for entry in entries)
+        image = MpoImageFile(io.BytesIO(data))
+        primary = image.size, image.mode
+        for index, entry in enumerate((image.mpinfo or {})[0xB002][1:], 1):
+            image.seek(index)
+            kind = entry["Attribute"]["MPType"]
+            is_twin = (image.size, image.mode) == primary and b"hdrgm" not in image.info.get("xmp", b"")
+            if kind.startswith("Multi-Frame") or (is_twin and "Thumbnail" not in kind):
+                return True
+    except (SyntaxError, ValueError, TypeError, OSError):  # editors keep the index and drop the previews
+        pass
+    return False
 
 
 def decode_jpeg(data: bytes, header: Header, *, convert_colour: bool = True) -> np.ndarray:

@@ -1,0 +1,153 @@
+import os
+import pickle
+import shutil
+import zipfile
+
+import fsspec
+import pytest
+
+from fabc_dask.errors import FabcError
+from fabc_dask.sources import files
+from fabc_dask.sources.listing import PassedOver, Source, list_inputs
+
+DICOM = bytes(128) + b"DICM"
+
+
+def rows(*inputs, **options):
+    return [found for found in list_inputs(inputs, **options) if isinstance(found, Source)]
+
+
+def names(*inputs, kind=Source, **options):
+    return [found.name for found in list_inputs(inputs, **options) if isinstance(found, kind)]
+
+
+def test_every_image_is_listed_once_in_order_of_name(tree):
+    images = [
+        "a.1.jpg",
+        "a.2.jpg",
+        "a/b [1]*.PNG",
+        "a/c::d#.tif",
+        "a0.heic",
+        "raw.CR2",
+        "é/x.ppm.gz",
+        ".a.jpg",
+    ]
+    assert names(tree(*images)) == sorted(images)
+
+
+def test_other_files_are_listed_as_passed_over(tree):
+    others = ["._a.jpg", ".DS_Store", "THUMBS.DB", "notes", "notes.txt", "video.mp4"]
+    tree(*others, "@eaDir/a.jpg", "old/results.zarr/zarr.json", "old/masks/a.png", "store/zarr.json")
+    root = tree("DICOMDIR", "scan", "scan.001", content=DICOM)
+    os.mkfifo(f"{root}/pipe.jpg")
+    assert names(root) == ["scan", "scan.001"]
+    assert set(names(root, kind=PassedOver)) == {*others, "@eaDir", "DICOMDIR", "old", "pipe.jpg", "store"}
+
+
+def test_a_damaged_dicom_file_still_gets_a_row(tree):
+    assert names(tree("1.2.840.113619.2.55", "IM0001", content=b"")) == ["1.2.840.113619.2.55", "IM0001"]
+
+
+def test_the_output_folder_is_not_entered_by_any_way(tree):
+    root = tree("a.jpg", "out/masks/a.png")
+    os.symlink("out/masks", f"{root}/shortcut")
+    assert names(root, exclude=[f"{root}/./out/"]) == ["a.jpg"]
+    with pytest.raises(FabcError, match="both input and output"):
+        names(root, exclude=[root])
+
+
+def test_links_are_followed_once_and_loops_not_at_all(tree):
+    root = tree("in/a/1.jpg", "elsewhere/2.jpg", "private/3.jpg")
+    links = {"a/loop": "..", "above": "..", "again": "a", "b": "../elsewhere", "c": "../elsewhere"}
+    for link, target in (links | {"gone.jpg": "nothing", "self": "self"}).items():
+        os.symlink(target, f"{root}/in/{link}")
+    found = {row.name: row.error.partition(":")[0] for row in rows(f"{root}/in")}
+    assert found == {"a/1.jpg": "", "b/2.jpg": "", "gone.jpg": "broken link", "self": "broken link"}
+
+
+def test_a_folder_that_cannot_be_listed_gets_a_failed_row(tree, monkeypatch):
+    root = tree("locked/a.jpg", "open/b.jpg")
+    list_folder = files.list_folder
+
+    def deny(url):
+        if url.endswith("locked"):
+            raise PermissionError(13, "Permission denied")
+        return list_folder(url)
+
+    monkeypatch.setattr(files, "list_folder", deny)
+    assert [(row.name, row.error) for row in rows(root)] == [
+        ("locked", "the folder cannot be listed: permission denied"),
+        ("open/b.jpg", ""),
+    ]
+
+
+def test_folders_are_listed_as_they_are_reached(tree):
+    root = tree("a/1.jpg", "b/2.jpg")
+    stream = list_inputs([root])
+    next(stream)
+    tree("b/3.jpg")
+    assert [found.name for found in stream] == ["b/2.jpg", "b/3.jpg"]
+
+
+def test_names_and_stamps_survive_a_move_but_not_a_change(tree):
+    root = tree("old/a/1.jpg", "old/b/1.jpg")
+
+    def keys(mount):
+        return [(row.name, row.stamp) for row in rows(f"{root}/{mount}/b", f"{root}/{mount}/a")]
+
+    shutil.copytree(f"{root}/old", f"{root}/new")
+    assert keys("old") == keys("new")
+    os.utime(f"{root}/new/a/1.jpg", (1, 1))
+    assert [old == new for old, new in zip(keys("old"), keys("new"), strict=True)] == [False, True]
+
+
+def test_several_inputs_never_share_a_name(tree):
+    root = tree("x/images/1.jpg", "y/images/1.jpg", "z/x/images/1.jpg", "p/2.jpg", "q/2.jpg", "q/3.jpg")
+    inputs = [f"{root}/{path}" for path in ("x/images", "y/images", "z/x", "p/2.jpg", "q/2.jpg", "q/3.jpg")]
+    expected = ["p/2.jpg", "q/2.jpg", "3.jpg", "x/images/1.jpg", "y/images/1.jpg", "z/x/images/1.jpg"]
+    assert names(*inputs) == names(*inputs[::-1], inputs[0] + "/") == expected
+    assert names(inputs[-1]) == ["3.jpg"]
+
+
+@pytest.mark.parametrize(("other", "cause"), [("a/1.jpg", "is inside"), ("b", "no such file")])
+def test_overlapping_or_missing_inputs_stop_the_job_at_once(tree, other, cause):
+    root = tree("a/1.jpg")
+    with pytest.raises(FabcError, match=cause):
+        next(list_inputs([f"{root}/a", f"{root}/{other}"]))
+
+
+def test_an_undecodable_name_is_escaped_and_its_file_still_found(tree):
+    try:
+        root = tree(os.fsdecode(b"caf\xe9.jpg"))
+    except OSError:
+        pytest.skip("this file system takes only valid names")
+    (row,) = pickle.loads(pickle.dumps(rows(root)))
+    assert (row.name, files.read_bytes(row.url)) == ("caf\\xe9.jpg", b"x")
+
+
+def test_a_manifest_carries_its_columns_and_reports_its_gaps(tree):
+    tree("photos/a.jpg")
+    text = b"eye,file,id\nL,photos\\a.jpg,007\nL,photos\\a.jpg,007\nR,gone.jpg,007\nR,,008\n"
+    manifest = tree("list.CSV", content=text) + "/list.CSV"
+    assert [(row.name, row.columns, row.error) for row in rows(manifest)] == [
+        ("gone.jpg", {"eye": "R", "id": "007"}, "no such file or folder"),
+        ("photos\\a.jpg", {"eye": "L", "id": "007"}, ""),
+    ]
+    assert names(manifest, kind=PassedOver) == ["list.CSV, row 5", "list.CSV, row 3"]
+
+
+def test_a_manifest_that_contradicts_itself_is_refused(tree):
+    root = tree("list.csv", content=b"image,eye\na.jpg,L\nb.jpg,L\na.jpg,R\n")
+    with pytest.raises(FabcError, match=r"rows 2 and 4 both name a\.jpg"):
+        names(f"{root}/list.csv")
+
+
+def test_urls_list_as_folders_do(tmp_path):
+    contents = {"a b/c #1.jpg": b"1", "a[0].jpg": b"2", "d/scan": DICOM, "notes": b"text"}
+    with zipfile.ZipFile(tmp_path / "archive.zip", "w") as archive:
+        for name, content in contents.items():
+            fsspec.filesystem("memory").pipe_file(f"/listed/{name}", content)
+            archive.writestr(name, content)
+    del contents["notes"]
+    for url in ("memory://listed/", f"zip://::{tmp_path}/archive.zip"):
+        assert {row.name: files.read_bytes(row.url) for row in rows(url)} == contents
