@@ -120,6 +120,14 @@ def test_monochrome_is_dark_where_there_is_no_light(read, pixels, space):
     np.testing.assert_array_equal(read(dicom(pixels, space)), EYE[..., [1, 1, 1]])
 
 
+def test_a_palette_is_applied(read):
+    tables = {}
+    for colour, table in zip(("Red", "Green", "Blue"), np.arange(256) // [[1], [2], [4]], strict=True):
+        tables[f"{colour}PaletteColorLookupTableDescriptor"] = [256, 0, 16]
+        tables[f"{colour}PaletteColorLookupTableData"] = (table * 257).astype("<u2").tobytes()
+    np.testing.assert_array_equal(read(dicom(GREY, "PALETTE COLOR", **tables)), GREY[..., None] // [1, 2, 4])
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
