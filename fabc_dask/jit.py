@@ -14,7 +14,7 @@ def kernel(function: Function) -> Function:
     Dask supplies the parallelism. Sums are never reordered, so a pixel's value does not depend on
     where a tile starts.
     """
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # No writable cache folder, as in a read-only container.

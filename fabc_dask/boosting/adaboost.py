@@ -1,27 +1,29 @@
 """Discrete AdaBoost with stumps, for many folds at once.
 
-A round rescales weights by two factors only. Within each class, only the side of the stump with fewer samples
-is touched, and the other side's factor goes into a scale that the driver keeps. The workers report how their
-histograms changed, which takes a fraction of the samples. Weights are integers, so the sums are exact, and the
-model does not depend on how the samples are shared out.
+A round rescales weights by two factors only. Within each class, only the side of the stump with fewer
+samples is touched, and the other side's factor goes into a scale that the driver keeps. The workers report
+how their histograms changed, which takes a fraction of the samples. Weights are integers, so the sums are
+exact, and the model does not depend on how the samples are shared out.
 """
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fabc_dask.boosting.binning import BINS, Bytes
-from fabc_dask.boosting.histogram import Integers, accumulate
+from fabc_dask.boosting.binning import Bytes
+from fabc_dask.boosting.histogram import Integers, accumulate, empty_histogram
 from fabc_dask.boosting.rounds import Rounds
 from fabc_dask.boosting.shards import BinnedSamples, Shard
 from fabc_dask.boosting.stumps import Stumps
+from fabc_dask.errors import FabcError
 from fabc_dask.jit import kernel
 
 INITIAL_WEIGHT = 2**32
 MAX_SAMPLES = 2**28
-# A class's total weight is kept in this range: low enough not to overflow, high enough for rounding not to count.
+# A class's total weight stays low enough not to overflow, and high enough for rounding not to count.
 LOWEST_TOTAL, HIGHEST_TOTAL, RESET_TOTAL = 2.0**46, 2.0**61, 2.0**54
 SMALLEST_ERROR = 1e-10
 # Each fold takes 8 bytes a sample.
@@ -63,11 +65,11 @@ def fit_adaboost(
 def _fit_together(
     samples: BinnedSamples, held_out: Sequence[Collection[int]], rounds: int, on_round: Callable[[int], None]
 ) -> list[Stumps]:
-    workers, folds = Rounds(samples, Weights), np.arange(len(held_out))
+    workers, folds = Rounds(samples, partial(Weights, samples.edges.shape[1] + 1)), np.arange(len(held_out))
     histograms = workers.advance(Begin(held_out))
     counts_below = (histograms // INITIAL_WEIGHT).cumsum(axis=-1)
     if not counts_below[:, :, 0, -1].all():
-        raise ValueError("every fold needs training samples of both classes")
+        raise FabcError("the training samples are all of one class: draw more, or check the labels")
     scales = np.ones((len(folds), 2))
     features, cuts = np.empty((2, len(folds), rounds), np.int64)
     votes = np.empty((len(folds), rounds))
@@ -92,7 +94,7 @@ def _sides(below: Integers, cuts: Integers) -> Integers:
 
 
 def _split_factors(odds: Reals, sizes: Integers, masses: Integers, scales: Reals) -> tuple[Reals, Reals]:
-    """Divide AdaBoost's update between the workers' factors (fold, class, side) and new scales (fold, class)."""
+    """Divide the update between the workers' factors (fold, class, side) and new scales (fold, class)."""
     wanted = np.where(np.eye(2, dtype=bool), 1.0, odds[:, None, None])
     kept = np.take_along_axis(wanted, sizes.argmax(axis=-1, keepdims=True), axis=-1)[..., 0]
     totals = (masses * wanted).sum(axis=-1)
@@ -104,7 +106,7 @@ def _split_factors(odds: Reals, sizes: Integers, masses: Integers, scales: Reals
 
 @kernel
 def _best_stumps(histograms: Integers, scales: Reals) -> tuple[Integers, Integers, Reals]:
-    """For each fold, the first feature and cut of least error, and one minus twice the error of "above is 1"."""
+    """For each fold, the first feature and cut of least error, and 1 - 2 * error of "above is class 1"."""
     folds = len(histograms)
     features, cuts, correlations = np.zeros(folds, np.int64), np.zeros(folds, np.int64), np.zeros(folds)
     for fold in range(folds):
@@ -114,7 +116,7 @@ def _best_stumps(histograms: Integers, scales: Reals) -> tuple[Integers, Integer
         best = 0.0
         for feature in range(len(negatives)):
             negative_lead, positive_lead = all_negative, all_positive
-            for cut in range(BINS - 1):
+            for cut in range(histograms.shape[3] - 1):
                 negative_lead -= 2 * negatives[feature, cut]
                 positive_lead -= 2 * positives[feature, cut]
                 agreement = scales[fold, 1] * positive_lead - scales[fold, 0] * negative_lead
@@ -125,76 +127,81 @@ def _best_stumps(histograms: Integers, scales: Reals) -> tuple[Integers, Integer
 
 
 class Weights:
-    """Each fold's sample weights on one shard. A step reports the change of (fold, class, feature, bin) sums."""
+    """Each fold's sample weights on a shard. A step reports the change of (fold, class, feature, bin)."""
 
-    def __init__(self, shard: Shard) -> None:
-        self.rows, self.columns, self.labels, self.groups = (
-            shard.rows,
-            shard.columns,
-            shard.labels,
-            shard.groups,
+    def __init__(self, bins: int, shard: Shard) -> None:
+        self.words, self.columns, self.groups = shard.words, shard.columns, shard.groups
+        self.bins, self.labels = bins, shard.labels.astype(np.uint8)
+        self.picked, self.differences = (
+            np.empty(len(self.labels) + 1, np.uint32),
+            np.empty(len(self.labels), np.int64),
         )
 
     def apply(self, step: Begin | Reweigh, *, report: bool) -> Integers:
         if isinstance(step, Begin):
             return self._begin(step.held_out)
-        change = np.zeros((len(self.weights), 2, len(self.columns) * report, BINS), np.int64)
+        changes = np.empty((len(self.weights), 2, len(self.columns), self.bins), np.int64)
         for fold, (feature, cut, factors) in enumerate(zip(*step, strict=True)):
-            _reweigh(
-                self.rows, self.columns[feature], self.labels, cut, factors, self.weights[fold], change[fold]
+            weights = self.weights[fold]
+            count = _reweigh(
+                self.columns[feature], self.labels, cut, factors, weights, self.picked, self.differences
             )
-        return change
+            if report:
+                changes[fold] = self._histogram(self.picked[:count], self.differences)
+        return changes
 
     def _begin(self, held_out: Sequence[Collection[int]]) -> Integers:
-        self.weights = np.full((len(held_out), len(self.rows)), INITIAL_WEIGHT, np.int64)
+        self.weights = np.full((len(held_out), len(self.labels)), INITIAL_WEIGHT, np.int64)
+        equal = self.weights[0].copy()
         histograms = np.repeat(
-            self._initial_histogram(np.arange(len(self.rows)))[None], len(held_out), axis=0
+            self._histogram(np.arange(len(equal), dtype=np.uint32), equal)[None], len(held_out), 0
         )
         for fold, groups in enumerate(held_out):
-            absent = np.flatnonzero(np.isin(self.groups, list(groups)))
+            absent = np.flatnonzero(np.isin(self.groups, list(groups))).astype(np.uint32)
             self.weights[fold, absent] = 0
-            histograms[fold] -= self._initial_histogram(absent)
+            histograms[fold] -= self._histogram(absent, equal)
         return histograms
 
-    def _initial_histogram(self, picked: Integers) -> Integers:
-        histogram = np.zeros((2, len(self.columns), BINS), np.int64)
-        weights = np.full(len(picked), INITIAL_WEIGHT, np.int64)
-        accumulate(self.rows, picked.astype(np.uint32), weights, self.labels, histogram)
-        return histogram
+    def _histogram(self, picked: NDArray[np.uint32], weights: Integers) -> Integers:
+        histogram = empty_histogram(self.words, 2, self.bins)
+        accumulate(self.words, picked, weights, self.labels, histogram)
+        return histogram[:, : len(self.columns)]
 
 
 @kernel
 def _reweigh(
-    rows: Bytes, column: Bytes, labels: Bytes, cut: int, factors: Reals, weights: Integers, change: Integers
-) -> None:
-    """Rescale the weights whose factor is not 1, and add their changes to `change` unless that is empty."""
+    column: Bytes,
+    labels: Bytes,
+    cut: int,
+    factors: Reals,
+    weights: Integers,
+    picked: NDArray[np.uint32],
+    differences: Integers,
+) -> np.int64:
+    """Rescale the weights whose factor is not 1. Note which they are and how they changed, and count them."""
     by_cell = factors.ravel()
     touched = np.uint8(0)
     for cell in range(4):
         touched |= np.uint8((by_cell[cell] != 1) << cell)
-    cells, picked = np.empty(BLOCK_SAMPLES, np.uint8), np.empty(BLOCK_SAMPLES + 1, np.uint32)
-    differences = np.empty(BLOCK_SAMPLES, np.int64)
-    for start in range(0, len(rows), BLOCK_SAMPLES):
-        bins, classes = column[start : start + BLOCK_SAMPLES], labels[start:]
+    cells, count = np.empty(BLOCK_SAMPLES, np.uint8), np.uint64(0)
+    for start in range(0, len(column), BLOCK_SAMPLES):
+        bins, classes, first = column[start : start + BLOCK_SAMPLES], labels[start:], count
         for i in range(bins.size):
             cells[i] = 2 * classes[i] + (bins[i] > np.uint8(cut))
-        count = np.uint64(0)
         for i in range(bins.size):
-            picked[count] = i
+            picked[count] = start + i
             count += np.uint64((touched >> cells[i]) & 1)
-        block = weights[start:]
-        for j in range(count):
-            old = block[picked[j]]
-            block[picked[j]] = np.int64(np.rint(old * by_cell[cells[picked[j]]]))
-            differences[j] = block[picked[j]] - old
-        if change.size:
-            accumulate(rows[start:], picked[:count], differences, classes, change)
+        for j in range(first, count):
+            old = weights[picked[j]]
+            weights[picked[j]] = np.int64(np.rint(old * by_cell[cells[picked[j] - np.uint32(start)]]))
+            differences[j] = weights[picked[j]] - old
+    return np.int64(count)
 
 
 def most_accurate_thresholds(
     samples: BinnedSamples, models: Sequence[Stumps], held_out: Sequence[Collection[int]]
 ) -> list[float]:
-    """For each fold, the margin above which calling a sample class 1 is right most often in its training set."""
+    """For each fold, the threshold on the margin that is right most often on its training samples."""
     binned = []
     for model in models:
         cuts = (samples.edges[model.features] < model.cuts[:, None]).sum(axis=1)

@@ -10,22 +10,21 @@ from numpy.typing import NDArray
 
 from fabc_dask.jit import kernel
 
-BINS = 256
-BLOCK_ROWS = 512
+BLOCK_SAMPLES = 512
 
 Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 
 
-def find_edges(draws: Sequence[Floats]) -> Floats:
-    """Edges (feature, 255) that give the pooled (sample, feature) draws equally full bins.
+def find_edges(draws: Sequence[Floats], bins: int) -> Floats:
+    """Edges (feature, bins - 1) that give the pooled (sample, feature) draws equally full bins.
 
-    A feature with few distinct values has fewer edges, and the rest are infinite.
+    `bins` is a power of two up to 256. A feature with few distinct values has its last edges infinite.
     """
     columns = np.concatenate(draws).T.copy()
     columns.sort(axis=1)
-    edges = np.full((len(columns), BINS - 1), np.inf, np.float32)
-    for feature, quantiles in enumerate(columns[:, np.arange(1, BINS) * columns.shape[1] // BINS]):
+    edges = np.full((len(columns), bins - 1), np.inf, np.float32)
+    for feature, quantiles in enumerate(columns[:, np.arange(1, bins) * columns.shape[1] // bins]):
         distinct = np.unique(quantiles)
         edges[feature, : len(distinct)] = distinct
     return edges
@@ -33,19 +32,22 @@ def find_edges(draws: Sequence[Floats]) -> Floats:
 
 @kernel
 def bin_values(values: Floats, edges: Floats) -> Bytes:
-    """The bins of (sample, feature) values."""
-    bins = np.empty(values.shape, np.uint8)
-    column, found = np.empty(BLOCK_ROWS, np.float32), np.empty(BLOCK_ROWS, np.uint32)
-    for start in range(0, len(values), BLOCK_ROWS):
-        block, binned = values[start : start + BLOCK_ROWS], bins[start : start + BLOCK_ROWS]
+    """The (feature, sample) bins of (sample, feature) values."""
+    bins = np.empty(values.shape[::-1], np.uint8)
+    column, found = np.empty(BLOCK_SAMPLES, np.float32), np.empty(BLOCK_SAMPLES, np.uint32)
+    for start in range(0, len(values), BLOCK_SAMPLES):
+        block = values[start : start + BLOCK_SAMPLES]
         for feature in range(values.shape[1]):
             for i in range(len(block)):
                 column[i], found[i] = block[i, feature], 0
             # A binary search without branches, one step at a time for the whole block.
-            for level in range(7, -1, -1):
-                step, probes = np.uint32(1 << level), edges[feature, (1 << level) - 1 :]
+            step = (edges.shape[1] + 1) // 2
+            while step:
+                probes = edges[feature, step - 1 :]
                 for i in range(len(block)):
-                    found[i] += step * np.uint32(probes[found[i]] < column[i])
+                    found[i] += np.uint32(step) * np.uint32(probes[found[i]] < column[i])
+                step //= 2
+            binned = bins[feature, start:]
             for i in range(len(block)):
-                binned[i, feature] = found[i]
+                binned[i] = found[i]
     return bins

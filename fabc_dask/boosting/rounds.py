@@ -4,8 +4,10 @@ A shard's state follows from its samples and the steps so far. So a shard that w
 that is asked for the same round twice, replays them and gives the same answer.
 """
 
+import operator
 import uuid
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, Protocol
 
 from fabc_dask.boosting.histogram import Integers
@@ -35,7 +37,7 @@ class Rounds:
         reports = executor.run(_continue, shards, self._run, done, step) if done else [None] * len(shards)
         if behind := [shard for shard, report in zip(shards, reports, strict=True) if report is None]:
             reports += executor.run(_replay, behind, self._run, self._start, self._steps)
-        return sum(report for report in reports if report is not None)
+        return reduce(operator.add, (report for report in reports if report is not None))
 
 
 def _continue(shard: Shard, run: str, done: int, step: Any) -> Integers | None:

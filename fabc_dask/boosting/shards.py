@@ -10,68 +10,72 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fabc_dask.boosting.binning import BLOCK_ROWS, Bytes, Floats, bin_values, find_edges
+from fabc_dask.boosting.binning import Bytes, Floats, bin_values, find_edges
 from fabc_dask.boosting.executor import Executor, Handle
+from fabc_dask.boosting.histogram import Words, pack
 
 
 class Samples(NamedTuple):
     """The training samples of one group, which a fold holds out whole.
 
-    `values` is (sample, feature). `unlabelled` is a further draw that no label has influenced; the bin
-    edges come from it, so that folds can share them.
+    `values` is (sample, feature). `labels` are boolean, or for trees anything from 0 to 1. `unlabelled` is a
+    further draw that no label has influenced; the bin edges come from it, so that folds can share them.
+    Trees start from the log-odds in `priors`, or from zero.
     """
 
     values: Floats
-    labels: NDArray[np.bool_]
+    labels: np.ndarray
     unlabelled: Floats
+    priors: Floats | None = None
 
 
 class Shard:
-    """One worker's binned samples, and the state that the rounds so far have left there."""
+    """One worker's (feature, sample) bins, and the state that the rounds so far have left there."""
 
-    def __init__(self, rows: Bytes, labels: Bytes, groups: NDArray[np.int32]) -> None:
-        self.rows, self.labels, self.groups = rows, labels, groups
+    def __init__(self, columns: Bytes, labels: np.ndarray, priors: Floats, groups: NDArray[np.int32]) -> None:
+        self.columns, self.labels, self.priors, self.groups = columns, labels, priors, groups
         self.lock = threading.Lock()
         self.state: Any = None
         self.position: tuple[str, int] | None = None
 
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return self.columns, self.labels, self.priors, self.groups
+
     def __reduce__(self) -> tuple[Any, ...]:
         # The state is left behind: replaying the rounds rebuilds it.
-        return Shard, (self.rows, self.labels, self.groups)
+        return Shard, self.arrays()
 
     def __sizeof__(self) -> int:
-        return 2 * self.rows.nbytes + self.labels.nbytes + self.groups.nbytes
+        return self.columns.nbytes + sum(array.nbytes for array in self.arrays())
 
     @cached_property
-    def columns(self) -> Bytes:
-        """The bins again, as (feature, sample)."""
-        columns = np.empty(self.rows.shape[::-1], np.uint8)
-        for start in range(0, len(self.rows), 8 * BLOCK_ROWS):
-            columns[:, start : start + 8 * BLOCK_ROWS] = self.rows[start : start + 8 * BLOCK_ROWS].T
-        return columns
+    def words(self) -> Words:
+        return pack(self.columns)
 
 
 @dataclass(frozen=True)
 class BinnedSamples:
-    """Shards on the workers, and the (feature, 255) edges of their bins."""
+    """Shards on the workers, and the (feature, bins - 1) edges of their bins."""
 
     executor: Executor
     shards: Sequence[Handle]
     edges: Floats
 
 
-def bin_samples(executor: Executor, samples: Sequence[Handle]) -> BinnedSamples:
+def bin_samples(executor: Executor, samples: Sequence[Handle], bins: int = 256) -> BinnedSamples:
     """Bin each group's `Samples`, and merge them to one shard a worker. A group is known by its position."""
-    edges = executor.submit(find_edges, [executor.submit(attrgetter("unlabelled"), part) for part in samples])
+    edges = executor.submit(
+        find_edges, [executor.submit(attrgetter("unlabelled"), part) for part in samples], bins
+    )
     binned = [executor.submit(_bin_group, part, edges, group) for group, part in enumerate(samples)]
     return BinnedSamples(executor, executor.merge(_join, binned), executor.gather([edges])[0])
 
 
 def _bin_group(samples: Samples, edges: Floats, group: int) -> Shard:
-    groups = np.full(len(samples.labels), group, np.int32)
-    return Shard(bin_values(samples.values, edges), samples.labels.astype(np.uint8), groups)
+    count = len(samples.labels)
+    priors = np.zeros(count, np.float32) if samples.priors is None else samples.priors
+    return Shard(bin_values(samples.values, edges), samples.labels, priors, np.full(count, group, np.int32))
 
 
 def _join(shards: list[Shard]) -> Shard:
-    fields = zip(*((shard.rows, shard.labels, shard.groups) for shard in shards), strict=True)
-    return Shard(*(np.concatenate(field) for field in fields))
+    return Shard(*(np.concatenate(field, axis=-1) for field in zip(*map(Shard.arrays, shards), strict=True)))

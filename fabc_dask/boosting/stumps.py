@@ -19,15 +19,13 @@ class Stumps:
     cuts: Floats
     votes: NDArray[np.float64]
 
-    def margin(self, columns: Floats | NDArray[np.uint8]) -> Floats:
+    def margin(self, columns: np.ndarray) -> Floats:
         """The summed vote for each sample of (feature, sample) `columns`. It is positive for class 1."""
         return _vote(np.ascontiguousarray(columns), self.features, self.cuts, self.votes.astype(np.float32))
 
 
 @kernel
-def _vote(
-    columns: Floats | NDArray[np.uint8], features: NDArray[np.int64], cuts: Floats, votes: Floats
-) -> Floats:
+def _vote(columns: np.ndarray, features: NDArray[np.int64], cuts: Floats, votes: Floats) -> Floats:
     margin = np.zeros(columns.shape[1], np.float32)
     for start in range(0, margin.size, BLOCK_SAMPLES):
         block = margin[start : start + BLOCK_SAMPLES]

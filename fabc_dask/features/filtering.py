@@ -32,7 +32,7 @@ def gaussian_taps(sigma: float, reach: int) -> Plane:
     if variance < 0.5:
         # Samples of so narrow a Gaussian would have too small a variance.
         narrow = np.zeros((3, max(reach + 1, 2)), np.float32)
-        narrow[:, :2] = [[1 - variance, variance / 2], [0, 0.5], [-2, 1]]
+        narrow[:, :2] = np.array([[1 - variance, variance / 2], [0, 0.5], [-2, 1]])
         return narrow[:, : reach + 1].copy()
     taps = np.exp(-(distance**2) / (2 * variance))
     taps /= 2 * taps.sum() - taps[0]

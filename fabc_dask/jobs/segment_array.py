@@ -43,8 +43,8 @@ def segment_image(
 ) -> xr.Dataset:
     """Segment one RGB or grey photograph, in this thread.
 
-    Returns `mask`, `probability` and `fov`, each (y, x) at the photograph's own size. Without `fov`, the field
-    of view is found. `bright_vessels` is for angiograms.
+    Returns `mask`, `probability` and `fov`, each (y, x) at the photograph's own size. Without `fov`, the
+    field of view is found. `bright_vessels` is for angiograms.
     """
     import xarray as xr
 

@@ -38,7 +38,7 @@ def assess(score: NDArray[np.float32], mask: Mask, fov: Mask, truth: Mask, secon
     return Assessment(
         {"auc": curve.area, **compare_masks(mask, truth, fov)},
         None if second is None else compare_masks(second, truth, fov),
-        list(Confusion.count(mask, truth, fov)),
+        list(Confusion.between(mask, truth, fov)),
         curve.true_positive_rates.tolist(),
         curve.histogram.tolist(),
     )

@@ -16,7 +16,7 @@ class Confusion(NamedTuple):
     true_negative: int
 
     @classmethod
-    def count(cls, predicted: Mask, truth: Mask, fov: Mask) -> "Confusion":
+    def between(cls, predicted: Mask, truth: Mask, fov: Mask) -> "Confusion":
         inside, found, real, both = (
             int(np.count_nonzero(mask))
             for mask in (fov, predicted & fov, truth & fov, predicted & truth & fov)
@@ -37,7 +37,7 @@ class Confusion(NamedTuple):
 
 def compare_masks(predicted: Mask, truth: Mask, fov: Mask) -> dict[str, float]:
     """Every figure of overlap. All are inside the field of view, but for `accuracy_frame`."""
-    return Confusion.count(predicted, truth, fov).figures() | {
+    return Confusion.between(predicted, truth, fov).figures() | {
         "cldice": centreline_dice(predicted & fov, truth & fov),
         "accuracy_frame": float(np.count_nonzero(predicted == truth) / truth.size),
     }

@@ -12,7 +12,7 @@ SCORE_EDGES = np.linspace(-16, 16, 1025, dtype=np.float32)
 
 
 class Roc(NamedTuple):
-    """The exact area, the curve at `FALSE_POSITIVE_RATES`, and (class, bin) counts that add up over images."""
+    """The exact area, the curve at `FALSE_POSITIVE_RATES`, and (class, bin) counts for pooling."""
 
     area: float
     true_positive_rates: NDArray[np.float64]
