@@ -1,0 +1,47 @@
+"""Print every speed figure beside its target: `python -m benchmarks DATA`, on an otherwise idle machine."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import cv2
+
+from benchmarks import boosting, commands
+from benchmarks.yardstick import yardstick
+
+PARTS = ("features", "start-up", "boosting", "folds", "crossval", "memory")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds DRIVE and HRF")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument(
+        "--peer-fits", type=int, default=40, help="time only this many of LightGBM's 40 folds"
+    )
+    arguments = parser.parse_args()
+    cv2.setNumThreads(1)
+    data, unit = arguments.data.resolve(), yardstick(arguments.data)
+    print(f"One yardstick is {unit:.3f} s")
+    missed = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        store = Path(scratch, "drive.zarr")
+        commands.fabc("ingest", data / "DRIVE", store)
+        parts = {
+            "features": commands.features(data, unit),
+            "start-up": commands.start_up(data, unit),
+            "boosting": boosting.one_model(store),
+            "folds": boosting.forty_folds(store, arguments.peer_fits),
+            "crossval": commands.leave_one_out(store, unit),
+            "memory": commands.feature_memory(data),
+        }
+        for part in arguments.only:
+            for figure in parts[part]:
+                print(figure, flush=True)
+                missed += not figure.holds
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,72 @@
+"""The features, and whole commands as a user types them."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks.table import Figure
+from benchmarks.yardstick import DRIVE_IMAGE, median_seconds, seconds
+from fabc_dask.imaging.fov import find_fov
+from fabc_dask.jobs.features import image_features
+from fabc_dask.sources.decode import read_photograph
+
+FABC = [str(Path(sys.executable).with_name("fabc"))]
+
+
+def fabc(*arguments: object) -> None:
+    subprocess.run([*FABC, *map(str, arguments)], check=True, capture_output=True)
+
+
+def in_yardsticks(work: str, time: float, yardstick: float, target: float) -> Figure:
+    return Figure(work, time / yardstick, "yardsticks", at_most=target, detail=f"{time:.3f} s")
+
+
+def features(data: Path, yardstick: float) -> Iterator[Figure]:
+    photograph = read_photograph(str(data / DRIVE_IMAGE))
+    fov = find_fov(photograph)
+    time = median_seconds(
+        lambda: np.asarray(image_features(photograph, fov).compute(scheduler="synchronous"))
+    )
+    yield in_yardsticks("41 features of a DRIVE image, one core", time, yardstick, 1.5)
+
+
+def start_up(data: Path, yardstick: float) -> Iterator[Figure]:
+    yield in_yardsticks("fabc --help", median_seconds(lambda: fabc("--help")), yardstick, 2)
+    with tempfile.TemporaryDirectory() as scratch:
+        time = median_seconds(
+            lambda: fabc("segment", data / DRIVE_IMAGE, "--out", tempfile.mkdtemp(dir=scratch)), 3
+        )
+    yield in_yardsticks("fabc segment, one DRIVE image", time, yardstick, 15)
+
+
+def leave_one_out(store: Path, yardstick: float) -> Iterator[Figure]:
+    time = seconds(lambda: fabc("crossval", store, "--method", "fabc", "--workers", 2))
+    yield in_yardsticks("fabc crossval, two cores", time, yardstick, 250)
+
+
+def feature_memory(data: Path) -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as scratch:
+        images, store = Path(scratch, "images"), Path(scratch, "store.zarr")
+        images.mkdir()
+        shutil.copy(data / "HRF/images/01_h.jpg", images)
+        fabc("ingest", images, store)
+        start, peak = time.perf_counter(), 0
+        job = psutil.Popen([*FABC, "features", store, "--workers", "1"], stdout=subprocess.DEVNULL)
+        while job.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(
+                    peak, *(process.memory_info().rss for process in (job, *job.children(recursive=True)))
+                )
+            time.sleep(0.02)
+        if job.returncode:
+            raise RuntimeError("fabc features failed")
+        detail = f"{time.perf_counter() - start:.1f} s"
+    yield Figure("fabc features on an HRF image, largest process", peak / 1e9, "GB", at_most=1, detail=detail)
