@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -110,7 +111,7 @@ def _start(cluster: Cluster | None) -> Iterator[Client]:
     from distributed.system import MEMORY_LIMIT
 
     workers = (cluster and cluster.workers) or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
-    processes = {"memory_limit": MEMORY_LIMIT // workers, "env": FEW_THREADS}
+    processes = {"memory_limit": MEMORY_LIMIT // workers, "env": FEW_THREADS, "preload": [__name__]}
     with (
         dask.config.set({"distributed.worker.profile.enabled": False}),
         LocalCluster(
@@ -126,6 +127,11 @@ def _start(cluster: Cluster | None) -> Iterator[Client]:
         Client(local) as client,
     ):
         yield client
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in each local worker process. Ctrl-C is for the client, which then closes them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def check_workers(client: Client, paths: Sequence[str]) -> None:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import zarr
+from zarr.codecs import ZstdCodec
 from zarr.core.buffer import Buffer, default_buffer_prototype
 from zarr.storage import MemoryStore, StorePath
 
@@ -29,6 +30,9 @@ FORMAT_VERSION = 1
 MAX_SIDE = 16_384
 CHUNK_SIDE = 1024
 ROWS_PER_CHUNK = 65_536
+
+# For each kind of column: its type in Zarr, and what stands for a missing value.
+_STORED_AS: dict[str, tuple[str, Any]] = {"i": ("int32", 0), "f": ("float64", np.nan), "b": ("bool", False)}
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Pixels:
             fill_value=self.fill_value,
             dimension_names=(index, *self.dims),
             chunk_key_encoding={"name": "default", "separator": self.separator},
-            compressors=zarr.codecs.ZstdCodec(level=1),
+            compressors=ZstdCodec(level=1),
         )
 
     def file(self, *position: int) -> str:
@@ -67,7 +71,7 @@ class Pixels:
         if max(data.shape) > MAX_SIDE:
             raise ImageError(f"a side of {max(data.shape)} px is past the limit of {MAX_SIDE} px")
         files: dict[str, Buffer] = {}
-        self._scratch(files)[(0, *map(slice, data.shape))] = data
+        self._scratch(files)[_corner(data.shape)] = data
         if files:
             folder.write(self.file(*position), files.popitem()[1].to_bytes())
         else:  # Zarr stores nothing for a file that is all fill.
@@ -80,10 +84,14 @@ class Pixels:
             raise FabcError(f"{folder / self.file(*position)} is missing")
         key = self.file(0).removeprefix(f"{self.key}/")
         scratch = self._scratch({key: default_buffer_prototype().buffer.from_bytes(data)})
-        return np.asarray(scratch[(0, *map(slice, shape))])
+        return np.asarray(scratch[_corner(shape)])
 
     def _scratch(self, files: dict[str, Buffer]) -> zarr.Array:
         return zarr.Array(zarr.AsyncArray(_one_file_metadata(self), StorePath(MemoryStore(files))))
+
+
+def _corner(shape: tuple[int, ...]) -> Any:
+    return (0, *map(slice, shape))
 
 
 @cache
@@ -124,12 +132,9 @@ class GroupWriter:
         array[...] = values
 
     def add_table(self, table: pd.DataFrame) -> None:
-        """Add each column as a variable. A missing integer is 0."""
+        """Add each column as a variable."""
         for name, column in table.items():
-            kind = column.dtype.kind
-            dtype, missing = {"i": ("int32", 0), "f": ("float64", np.nan), "b": (bool, False)}.get(
-                kind, (object, "")
-            )
+            dtype, missing = _STORED_AS.get(column.dtype.kind, ("object", ""))
             self.add(str(name), column.to_numpy(dtype=dtype, na_value=missing), (self.index,))
 
     def write(self, folder: Folder) -> None:

@@ -96,10 +96,14 @@ class Folder:
 
     def create(self, key: str, data: bytes) -> bool:
         """Write a new file, or return False if there is another. Of several callers only one succeeds."""
-        with self._access("write", key) as path, suppress(FileExistsError):
-            self._put(path, data, exclusive=True)
-            return True
-        return self.read(key) == data  # A request whose answer was lost is sent again, and meets itself.
+        try:
+            with self._access("write", key) as path:
+                self._put(path, data, exclusive=True)
+        except FabcError:  # Each S3 server has its own word for "exists".
+            if (found := self.read(key)) is None:
+                raise
+            return found == data  # A request whose answer was lost is sent again, and meets itself.
+        return True
 
     def remove(self, key: str) -> None:
         """Remove a file or a subfolder, if it exists."""
@@ -116,8 +120,7 @@ class Folder:
             return
         target, partial = Path(path), Path(self / PARTIAL, uuid.uuid4().hex)
         for parent in (partial.parent, target.parent):
-            if not parent.is_dir():
-                os.makedirs(f"{parent}/.", exist_ok=True)  # So a file in the way is not a FileExistsError.
+            parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
                 file.write(data)

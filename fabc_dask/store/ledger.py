@@ -27,7 +27,7 @@ class Row(TypedDict):
     parts: NotRequired[dict[str, Any]]  # What the task reads. Never recorded: a URL may hold a secret.
     error: NotRequired[str]
     slot: NotRequired[int]  # The image's place along the first axis of every array, for good.
-    status: NotRequired[Literal["pending", "ok", "failed"]]
+    status: NotRequired[Literal["pending", "ok", "failed", "withdrawn"]]
     lease: NotRequired[int]  # The claim under which the work was done.
     values: NotRequired[dict[str, Any]]  # What the task found.
 

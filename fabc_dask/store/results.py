@@ -81,7 +81,7 @@ def write_tables(
     group.add_pixels(MASK, (len(table), *(int(table[side].fillna(0).max()) for side in ("height", "width"))))
     group.add_table(table.rename(columns={column: f"{column}_path" for column in PNG_FOLDERS}))
     group.write(folder)
-    settled = table[table["status"] != "pending"]
+    settled = table[table["status"].isin(["ok", "failed"])]
     folder.write(PARQUET, settled.to_parquet(index=False))
     folder.write(
         PASSED_OVER, csv_bytes(pd.DataFrame(passed_over, columns=["name", "reason"], dtype="string"))

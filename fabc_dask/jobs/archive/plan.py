@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import json
 import zlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
@@ -27,6 +27,7 @@ class Plan:
             self._add(row)
         for (old_root, new_root), witnesses in self._moves.items():
             self._check_move(old_root, new_root, witnesses, digest_of)
+        self._withdraw_folders()
 
     def _add(self, row: Row) -> None:
         name, old = row["name"], self.ledger.get(row["name"])
@@ -34,7 +35,7 @@ class Plan:
             raise FabcError(f"two inputs are both named {name}: {old['url']} and {row['url']}")
         row["slot"] = self.slots[name] = len(self.ledger) if old is None else old["slot"]
         if old is not None and old["status"] == "ok":
-            if "error" in row:  # A manifest still names a file that has gone.
+            if "error" in row and row["stamp"] in ("", old["stamp"]):  # Gone, but a manifest names it.
                 self.ledger.put({**old, "columns": row["columns"]})
                 return
             if old["url"] != row["url"]:
@@ -50,10 +51,21 @@ class Plan:
         self.resumes |= old is not None and old["status"] == "pending"
         self.ledger.put(row)
 
+    def _withdraw_folders(self) -> None:
+        """A folder that could not be listed has a failed row, until its images have their own."""
+        unlisted = (json.loads(line) for name, line in self.ledger.lines.items() if name not in self.slots)
+        folders = {row["name"]: row for row in unlisted if row["status"] == "failed" and not row["stamp"]}
+        for name in self.slots if folders else ():
+            while name := name.rpartition("/")[0]:
+                if name in folders:
+                    self.ledger.put(folders.pop(name) | {"status": "withdrawn", "error": ""})
+
     def _note_move(self, old: Row, new: Row) -> None:
         """Keep a fair sample of the images that have moved between each two places."""
-        shared = os.path.commonprefix([old["url"][::-1], new["url"][::-1]]).rfind("/") + 1
-        witnesses = self._moves[old["url"][: -shared or None], new["url"][: -shared or None]]
+        was, now = old["url"].split("/"), new["url"].split("/")
+        while was and was[-1:] == now[-1:]:
+            del was[-1], now[-1]
+        witnesses = self._moves["/".join(was), "/".join(now)]
         witnesses.append((old, new))
         witnesses.sort(key=lambda pair: zlib.crc32(ascii(pair[0]["name"]).encode()))
         del witnesses[WITNESSES:]

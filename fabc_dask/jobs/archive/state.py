@@ -30,7 +30,7 @@ class Status:
     ticket: str  # Names the job, also after it has restarted elsewhere.
     state: State = "running"
     message: str = ""
-    step: int = 0  # Finished steps of a submitted job.
+    checkpoint: tuple[int, int] = (0, 0)  # Of a submitted job: its finished steps, and their failures.
     activity: str = ""
     done: int = 0
     total: int | None = None
@@ -59,5 +59,5 @@ class Status:
             if self.rate and self.total and self.state == "running":
                 line += f", {timedelta(seconds=round((self.total - self.done) / self.rate))} to go"
             lines.append(line)
-        lines.append(f"failed: {self.failed:,}" + (", lately" if self.failed > len(self.failures) else ""))
+        lines.append(f"failed: {self.failed:,}")
         return "\n".join([*lines, *(f"  {failure}" for failure in self.failures)])

@@ -1,0 +1,90 @@
+"""Keep every image's 41 features in its store."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fabc_dask.jobs.archive.engine import claim_output, work_through
+from fabc_dask.jobs.archive.lease import Claim
+from fabc_dask.jobs.archive.worker import on_pixels
+from fabc_dask.jobs.cluster import Cluster
+from fabc_dask.store.dataset import FEATURED, FEATURES, FOV, INGESTED, PHOTOGRAPH, read_attributes
+from fabc_dask.store.dataset_writer import STORE_SETTINGS, erase_features, features_stamp, write_index
+from fabc_dask.store.folder import Folder
+from fabc_dask.store.ledger import Ledger, Row
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FEW_IMAGES = 2
+
+
+def store_features(
+    store: str | os.PathLike[str], *, timeout: float = 1800.0, cluster: Cluster | None = None
+) -> pd.DataFrame:
+    """Write the `features` of each image in `store` that lacks them, a tile at a time.
+
+    An image that takes more than `timeout` seconds fails. Returns `image`, `status` and `error` for each.
+    """
+    folder = Folder.at(store)
+    read_attributes(folder)
+    with claim_output(folder, "features", STORE_SETTINGS) as lease:
+        images, features = Ledger(folder, INGESTED), Ledger(folder, FEATURED)
+        slots = work_through(
+            _list(images),
+            _Features(),
+            features,
+            lease,
+            inputs=[],
+            few=FEW_IMAGES,
+            timeout=timeout,
+            cluster=cluster,
+        )
+        write_index(images, features)
+    return features.table("image", {}).iloc[slots].reset_index(drop=True)
+
+
+def _list(images: Ledger) -> Iterator[Row]:
+    for image in images:
+        if image["status"] == "ok":
+            name, parts = image["name"], {"slot": image["slot"], **image["values"]}
+            yield Row(name=name, url=name, stamp=features_stamp(image), columns={}, parts=parts)
+
+
+class _Features:
+    def run(self, row: Row, claim: Claim) -> dict[str, Any]:
+        import dask.array as da
+
+        from fabc_dask.jobs.features import image_features
+
+        slot, shape = row["parts"]["slot"], (row["parts"]["height"], row["parts"]["width"])
+        photograph, fov = (pixels.read(claim.folder, shape, slot) for pixels in (PHOTOGRAPH, FOV))
+        with on_pixels():
+            stack = image_features(photograph, fov, chunks=FEATURES.chunks[-1]).data.rechunk(FEATURES.chunks)
+            tiles: Any = _Tiles(claim, slot)
+            da.store(stack, tiles, lock=False, scheduler="synchronous")
+        return {}
+
+    def erase(self, row: Row, folder: Folder) -> None:
+        erase_features(folder, row["parts"]["slot"])
+
+    def digest(self, row: Row) -> str:
+        return row["parts"]["digest"]
+
+
+@dataclass(frozen=True)
+class _Tiles:
+    """Where Dask puts each tile of one image as soon as it is made."""
+
+    claim: Claim
+    slot: int
+
+    def __setitem__(self, region: tuple[slice, ...], tile: np.ndarray) -> None:
+        self.claim.check()
+        position = (part.start // side for part, side in zip(region, FEATURES.chunks, strict=True))
+        FEATURES.write(self.claim.folder, tile, self.slot, *position)

@@ -1,0 +1,102 @@
+"""Input and output on a real S3 server on loopback."""
+
+import os
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import fsspec
+import pytest
+
+from fabc_dask.errors import FabcError
+from fabc_dask.jobs.archive.lease import WRITING, hold
+from fabc_dask.jobs.cluster import Cluster
+from fabc_dask.jobs.ingest import ingest
+from fabc_dask.store.dataset import open_dataset
+from fabc_dask.store.folder import Folder
+from tests.jobs.archive.fakes import FakeModel, assert_complete, draw, draw_archive, run
+from tests.jobs.archive.test_ingest import assert_holds, draw_set
+from tests.loopback import free_port, kill, wait_until
+
+s3fs = pytest.importorskip("s3fs")
+pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not installed")
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("seaweed")
+    services = ("master", "volume", "filer", "s3")
+    ports = {f"{service}.port{kind}": free_port() for service in services for kind in ("", ".grpc")}
+    command = ["weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
+    command += ["-master.volumeSizeLimitMB=64", "-volume.max=20", "-master.raftHashicorp"]
+    command += ["-master.telemetry=false", "-s3.port.iceberg=0"]
+    command += [f"-{name}={port}" for name, port in ports.items()]
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_ACCESS_KEY_ID", "dummy")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{ports['s3.port']}")
+        patch.setenv("NO_PROXY", "127.0.0.1")
+        process = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL, start_new_session=True)
+        s3fs.S3FileSystem.clear_instance_cache()
+
+        def is_ready():
+            with suppress(Exception):
+                fsspec.filesystem("s3").makedirs("eyes", exist_ok=True)
+                return fsspec.filesystem("s3").pipe_file("eyes/ready", b"1")
+
+        try:
+            wait_until(is_ready)
+            yield process
+        finally:
+            kill(process)
+            s3fs.S3FileSystem.clear_instance_cache()
+
+
+def upload(folder, url):
+    fsspec.filesystem("s3").put(f"{folder}/", f"{url}/", recursive=True)
+
+
+def test_only_one_of_many_creates_a_file(server):
+    folder = Folder("s3://eyes/race")
+    with ThreadPoolExecutor(8) as pool:
+        for key in map(str, range(10)):
+            won = list(pool.map(folder.create, [key] * 8, [bytes([number]) for number in range(8)]))
+            assert sum(won) == 1
+            assert folder.read(key) == bytes([won.index(True)])
+
+
+def test_an_archive_is_segmented_and_resumed_by_etag(server, tmp_path):
+    masks = draw_archive(tmp_path / "archive", 5) | {"9 [é].png": draw(tmp_path / "archive/9 [é].png")}
+    upload(tmp_path / "archive", "s3://eyes/archive")
+    run("s3://eyes/archive", "s3://eyes/out", cluster=Cluster(workers=1))
+    with hold(Folder("s3://eyes/out"), WRITING, "segment"), pytest.raises(FabcError, match="another job"):
+        run("s3://eyes/archive", "s3://eyes/out")
+    masks["0/0000.png"] = draw(tmp_path / "archive/0/0000.png", 9)
+    upload(tmp_path / "archive", "s3://eyes/archive")
+    run("s3://eyes/archive", "s3://eyes/out", FakeModel(log=str(tmp_path / "log")))
+    assert (tmp_path / "log").read_text() == "."
+    assert_complete("s3://eyes/out", masks)
+
+
+def test_a_store_is_written_and_read(server, tmp_path):
+    drawn = draw_set(tmp_path / "set", {"a": (120, 128), "b": (90, 100)})
+    upload(tmp_path / "set", "s3://eyes/set")
+    ingest("s3://eyes/set", "s3://eyes/set.zarr")
+    assert_holds(open_dataset("s3://eyes/set.zarr"), drawn)
+
+
+def test_a_store_that_goes_down_stops_the_job_and_fails_no_image(server, tmp_path, processes, monkeypatch):
+    """This kills the server, so it comes last."""
+    draw_archive(tmp_path / "archive", 12)
+    upload(tmp_path / "archive", "s3://eyes/doomed")
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    job = processes.segment("s3://eyes/doomed", tmp_path / "out", seconds=0.5)
+    wait_until(lambda: list(tmp_path.glob("out/masks/*/*")))
+    kill(server)
+    assert "Could not connect" in job.communicate()[1]
+    assert job.returncode == 2
+    assert not any(b'"failed"' in record.read_bytes() for record in tmp_path.glob("out/fabc-job/results/*"))
