@@ -6,7 +6,7 @@ so they share the first two passes.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -184,7 +184,35 @@ def matched_filter(plane: Plane, sigmas: Sequence[float], shape: Shape) -> Plane
     The kernel is a Gaussian of width 3 along the line, times σ^1.5 times the second derivative of one of
     width σ across it. The result is the middle `shape` of `plane`, which needs `matched_reach(sigmas)`.
     """
-    best, scratch = np.full(shape, -np.inf, np.float32), np.empty(2 * plane.size, np.float32)
+    best = np.full(shape, -np.inf, np.float32)
+    for curvature, stride, taps in _matched_passes(plane, sigmas, shape):
+        _keep_largest(curvature, stride, taps, best)
+    return best
+
+
+def best_matched_kernel(plane: Plane, sigmas: Sequence[float], shape: Shape) -> tuple[Plane, np.ndarray]:
+    """`matched_filter`, and which of `matched_kernels(sigmas)` gave each response."""
+    best, winner = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.int32)
+    for number, (curvature, stride, taps) in enumerate(_matched_passes(plane, sigmas, shape)):
+        _keep_winner(curvature, stride, taps, number, best, winner)
+    return best, winner
+
+
+def matched_kernels(sigmas: Sequence[float]) -> list[tuple[float, float, float]]:
+    """Each kernel's σ, and the y and x of its normal."""
+    return [
+        (sigma, passes.normal_y, passes.normal_x * slope)
+        for sigma in sigmas
+        for passes in _matched_bank(sigma)
+        for slope in (1, -1)
+    ]
+
+
+def _matched_passes(
+    plane: Plane, sigmas: Sequence[float], shape: Shape
+) -> Iterator[tuple[Plane, int, Plane]]:
+    """For each kernel, the first two passes, and the stride and taps of the third."""
+    scratch = np.empty(2 * plane.size, np.float32)
     for sigma in sigmas:
         for passes in _matched_bank(sigma):
             y, x = passes.normal_y, passes.normal_x
@@ -192,9 +220,7 @@ def matched_filter(plane: Plane, sigmas: Sequence[float], shape: Shape) -> Plane
             work = _widened(scratch, 2, shape, passes)
             _curvature_across(plane, passes.taps_y, passes.taps_x, steering, work)
             for curvature, slope in ((work[0], 1), (work[1], -1)):
-                stride = passes.diagonal_step * (work.shape[2] + slope)
-                _keep_largest(curvature, stride, passes.taps_diagonal[0], best)
-    return best
+                yield curvature, passes.diagonal_step * (work.shape[2] + slope), passes.taps_diagonal[0]
 
 
 @kernel
@@ -221,4 +247,18 @@ def _keep_largest(plane: Plane, stride: int, taps: Plane, best: Plane) -> None:
     for y in range(height):
         filter_row(plane.ravel(), first + y * plane.shape[1], stride, taps, row)
         for x in range(width):
+            best[y, x] = max(best[y, x], row[x])
+
+
+@kernel
+def _keep_winner(
+    plane: Plane, stride: int, taps: Plane, number: int, best: Plane, winner: np.ndarray
+) -> None:
+    height, width = best.shape
+    first = corner(plane, height, width, 0, 0)
+    row = np.empty(width, np.float32)
+    for y in range(height):
+        filter_row(plane.ravel(), first + y * plane.shape[1], stride, taps, row)
+        for x in range(width):
+            winner[y, x] = np.int32(number) if row[x] > best[y, x] else winner[y, x]
             best[y, x] = max(best[y, x], row[x])

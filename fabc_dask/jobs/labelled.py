@@ -26,6 +26,8 @@ from fabc_dask.scoring.assessment import Assessment, assess
 from fabc_dask.store.dataset import read_image
 
 IMAGES_IN_FLIGHT_PER_THREAD = 32
+# Beyond this working diameter, or at an unknown one, a thread holds two images.
+LARGE_DIAMETER = 1024
 
 
 class Loaded(NamedTuple):
@@ -46,7 +48,8 @@ def _reduce_stacks(
         key: client.submit(partial(_same, method), key=_key("method")) for key, method in distinct.items()
     }
     positions = list(methods)
-    window = IMAGES_IN_FLIGHT_PER_THREAD * max(1, sum(client.nthreads().values()))
+    large = any((method.parameters.fov_diameter or np.inf) > LARGE_DIAMETER for method in distinct.values())
+    window = (2 if large else IMAGES_IN_FLIGHT_PER_THREAD) * max(1, sum(client.nthreads().values()))
     with progress(description, len(positions)) as advance:
         for start in range(0, len(positions), window):
             batch = positions[start : start + window]
@@ -60,9 +63,7 @@ def _reduce_stacks(
                 image, method = dask.delayed(future), dask.delayed(sent[id(methods[i])])
                 stack = lazy_stack(methods[i], method, dask.delayed(_prepared)(image), shape)
                 reduced[client.compute(reduce(i, image, method, stack))] = i
-            for future in as_completed(reduced):
-                if future.status != "finished" and future.status != "pending":
-                    future.result()
+            for future in _as_finished(reduced):
                 yield reduced[future], future
                 advance(1)
 
@@ -71,8 +72,16 @@ def _key(name: str) -> str:
     return f"{name}-{uuid.uuid4().hex}"
 
 
-def _same(method: Method) -> Method:
-    return method
+def _same(value: Any) -> Any:
+    return value
+
+
+def _as_finished(futures: Collection[Future]) -> Iterator[Future]:
+    """Raise a task's error, but leave its result on the worker."""
+    for future in as_completed(futures):
+        if future.status in ("error", "cancelled"):
+            future.result()
+        yield future
 
 
 def _load(image: xr.Dataset, method: Method) -> Loaded:
@@ -81,7 +90,7 @@ def _load(image: xr.Dataset, method: Method) -> Loaded:
         working = to_working(method, photograph, fov)
     except ImageError as error:
         raise FabcError(f"{image['image'].item()}: {error}") from None
-    return Loaded(working, working.window.coverage(labels[0]))
+    return Loaded(working, working.window.coverage(np.asarray(labels[0])))
 
 
 def _prepared(loaded: Loaded) -> Prepared:
@@ -106,8 +115,7 @@ class ClusterTraining:
 
     def sample(self, method: Method, choose: Chooser) -> list[Future]:
         def reduce(position: int, loaded: Delayed, _: Any, stack: xr.DataArray) -> Delayed:
-            # By content, so that an image's draw does not depend on its neighbours in the store.
-            seed = (method.parameters.seed, int(self._selection.table["digest"].iat[position], 16))
+            seed = (method.parameters.seed, self._image_seed(position))
             draw = dask.delayed(partial(_draw, choose, position, seed))(loaded)
             blocks = stack.data.map_blocks(
                 _take, draw=draw, chunks=(1, 1, 1), meta=np.empty((0, 0, 0), object)
@@ -118,6 +126,28 @@ class ClusterTraining:
         futures = dict(_reduce_stacks(self._client, self._selection, methods, reduce, "Sampling features"))
         return [futures[position] for position in methods]
 
+    def each(
+        self, function: Callable[..., Any], positions: Sequence[int], seed: Sequence[int], description: str
+    ) -> list[Future]:
+        sent = self._client.submit(partial(_same, function), key=_key("function"))
+        calls = (
+            partial(_on_image, self._selection.image(i), (*seed, self._image_seed(i))) for i in positions
+        )
+        futures = [self._client.submit(call, sent, key=_key("sample")) for call in calls]
+        with progress(description, len(futures)) as advance:
+            for _ in _as_finished(futures):
+                advance(1)
+        return futures
+
+    def _image_seed(self, position: int) -> int:
+        """By content, so that an image's draw does not depend on its neighbours in the store."""
+        return int(str(self._selection.table["digest"].iat[position]), 16)
+
+
+def _on_image(image: xr.Dataset, seed: Sequence[int], function: Callable[..., Any]) -> Any:
+    photograph, fov, labels = read_image(image)
+    return function(photograph, fov, labels[0], np.random.default_rng(seed))
+
 
 def _draw(choose: Chooser, position: int, seed: tuple[int, int], loaded: Loaded) -> Draw:
     return choose(
@@ -126,7 +156,7 @@ def _draw(choose: Chooser, position: int, seed: tuple[int, int], loaded: Loaded)
 
 
 def _take(tile: Floats, draw: Draw, block_info: dict[Any, Any]) -> np.ndarray:
-    """Which of the drawn pixels lie in this tile, and their (sample, feature) values, boxed as one element."""
+    """Which drawn pixels lie in this tile, and their (sample, feature) values, boxed as one element."""
     _, (top, bottom), (left, right) = block_info[0]["array-location"]
     y, x = np.divmod(np.concatenate([draw.pixels, draw.unlabelled]), block_info[0]["shape"][2])
     here = np.flatnonzero((y >= top) & (y < bottom) & (x >= left) & (x < right))
@@ -155,7 +185,8 @@ def assess_images(
         return dask.delayed(partial(_assess, selection.image(position), with_masks))(method, loaded, score)
 
     for position, future in _reduce_stacks(client, selection, methods, reduce, "Scoring"):
-        yield position, *future.result()
+        assessment, mask = future.result()
+        yield position, assessment, mask
 
 
 def _score(tile: Floats, method: Method) -> Floats:
@@ -168,4 +199,6 @@ def _assess(
     _, fov, (truth, *others) = read_image(image)
     found = Segmentation(method, loaded.working, score, fov)
     second = others[0] if others else None
-    return assess(found.score(), found.mask, fov, truth, second), found.mask if with_mask else None
+    return assess(
+        found.score(), found.mask, fov, np.asarray(truth), second
+    ), found.mask if with_mask else None

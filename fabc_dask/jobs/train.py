@@ -1,7 +1,7 @@
 """Train a model."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import xarray as xr
@@ -57,11 +57,12 @@ def fit_folds(
     method: Method,
     held_out: Sequence[Collection[int]],
     images_per_fold: int,
-) -> list[Model]:
+) -> Iterator[Model]:
     """A model for each fold, which leaves out the images at the given positions."""
     images = [TrainingImage(str(name), digest) for name, digest in selection.table["digest"].items()]
+    images = images if method.learns else []
     fitted = method.fit(ClusterTraining(client, selection, held_out, images_per_fold))
-    return [
+    return (
         Model(fold, tuple(image for position, image in enumerate(images) if position not in absent))
         for fold, absent in zip(fitted, map(set, held_out), strict=True)
-    ]
+    )

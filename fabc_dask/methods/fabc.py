@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from fabc_dask.boosting.adaboost import MAX_SAMPLES, fit_adaboost, most_accurate_thresholds
 from fabc_dask.boosting.shards import bin_samples
@@ -26,6 +26,15 @@ class FabcParameters(Parameters):
     rounds: int = Field(100, ge=1, le=100_000)
     samples: int = Field(789_914, ge=100, le=MAX_SAMPLES)
     standardise: bool = True
+    # Train on these alone. Without them, on all 41.
+    features: tuple[str, ...] | None = Field(None, min_length=1)
+
+    @field_validator("features")
+    @classmethod
+    def _in_stack_order(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if unknown := [name for name in names or () if name not in FEATURE_NAMES]:
+            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(FEATURE_NAMES)}")
+        return names and tuple(name for name in FEATURE_NAMES if name in names)
 
 
 class Fabc(Method):
@@ -36,7 +45,7 @@ class Fabc(Method):
     halo = HALO
 
     def __init__(self, parameters: FabcParameters, learned: Mapping[str, Any] | None = None) -> None:
-        self.parameters, self.feature_names = parameters, FEATURE_NAMES
+        self.parameters, self.feature_names = parameters, parameters.features or FEATURE_NAMES
         if learned is None:
             return
         names, cuts, votes = zip(*learned["stumps"], strict=True)
@@ -57,7 +66,7 @@ class Fabc(Method):
         }
 
     def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
-        green = extend_border(photograph[..., 1] / np.float32(255), fov, RIM_PIXELS)
+        green = extend_border(photograph[..., 1].astype(np.float32) / 255, fov, RIM_PIXELS)
         if self.parameters.standardise:
             green = standardise(green, fov)
         needs_c = "frangi_vesselness" in self.feature_names

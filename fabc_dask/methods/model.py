@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fabc_dask.errors import ImageError
 from fabc_dask.imaging.fov import find_fov, fov_diameter
 from fabc_dask.imaging.scale import Window
-from fabc_dask.methods.protocol import Floats, Mask, Method, Prepared
+from fabc_dask.methods.protocol import Floats, Mask, Method, Parameters, Prepared
 from fabc_dask.methods.tiles import score_by_tile
 
 
@@ -27,14 +27,22 @@ class Working(NamedTuple):
     fov_diameter: float
 
 
-def to_working(
-    method: Method, photograph: NDArray[np.uint8], fov: Mask, *, bright_vessels: bool = False
-) -> Working:
+def rescale(
+    photograph: NDArray[np.uint8], fov: Mask, parameters: Parameters
+) -> tuple[NDArray[np.uint8], Mask, Window, float]:
+    """The photograph and its field of view at a working scale, their window, and the diameter they had."""
     diameter = fov_diameter(fov)
-    window = Window.around(fov, diameter, method.parameters.fov_diameter)
+    window = Window.around(fov, diameter, parameters.working_diameter(diameter))
     scaled, scaled_fov = window.to_working(photograph), window.coverage(fov) > 0.5
     if not scaled_fov.any():
         raise ImageError("the field of view is too thin to hold vessels")
+    return scaled, scaled_fov, window, diameter
+
+
+def to_working(
+    method: Method, photograph: NDArray[np.uint8], fov: Mask, *, bright_vessels: bool = False
+) -> Working:
+    scaled, scaled_fov, window, diameter = rescale(photograph, fov, method.parameters)
     return Working(
         method.prepare(255 - scaled if bright_vessels else scaled, scaled_fov), scaled_fov, window, diameter
     )

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from fabc_dask.boosting.executor import Executor, Handle
+from fabc_dask.scoring.overlap import Confusion
 
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
+# None leaves each photograph at its own scale. TOML has no null, so that is also spelt "native".
+Diameter = Annotated[float | None, BeforeValidator(lambda value: None if value == "native" else value)]
 
 
 class Parameters(BaseModel):
@@ -22,9 +26,13 @@ class Parameters(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    fov_diameter: float = Field(540, ge=32, le=8000)
+    fov_diameter: Diameter = Field(540, ge=32, le=8000)
     threshold: float | None = None
     seed: int = Field(0, ge=0)
+
+    def working_diameter(self, diameter: float) -> float:
+        """The diameter to which a field of view of `diameter` is brought."""
+        return self.fov_diameter or diameter
 
 
 class Prepared(NamedTuple):
@@ -58,7 +66,12 @@ class Training(Protocol):
     def sample(self, method: Method, choose: Chooser) -> list[Handle]:
         """For each image, the `Samples` of the method's features at the chosen pixels."""
 
-    def progress(self, description: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+    def each(
+        self, function: Callable[..., Any], positions: Sequence[int], seed: Sequence[int], description: str
+    ) -> list[Handle]:
+        """For some images, `function(photograph, fov, label, generator)` at the photograph's own size."""
+
+    def progress(self, description: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
         """Show how far a long step is."""
 
 
@@ -71,6 +84,10 @@ class Method(ABC):
     parameter_type: ClassVar[type[Parameters]]
     # Defaults that differ under leave-one-out cross-validation.
     leave_one_out: ClassVar[Mapping[str, Any]] = {}
+    # Parameters that only `finish` reads, so that a search tries them all on one score.
+    finishing: ClassVar[frozenset[str]] = frozenset({"threshold"})
+    # False if the parameters alone decide the result, and `fit` looks at no image.
+    learns = True
 
     parameters: Parameters
     threshold: float
@@ -103,5 +120,30 @@ class Method(ABC):
         return (score > self.threshold) & fov
 
     @abstractmethod
-    def fit(self, training: Training) -> list[Self]:
+    def fit(self, training: Training) -> Iterable[Self]:
         """A fitted method for each fold."""
+
+    # A parameter search calls the next three. A method overrides them to share work between settings.
+
+    @classmethod
+    def fit_each(cls, methods: Sequence[Self], training: Training) -> Iterator[list[Self]]:
+        """What `fit` gives for each of `methods`, which have one working scale and one seed."""
+        return (list(method.fit(training)) for method in methods)
+
+    @classmethod
+    def prepare_each(
+        cls, methods: Sequence[Self], photograph: NDArray[np.uint8], fov: Mask
+    ) -> Iterator[Prepared]:
+        """What `prepare` gives for each of `methods`."""
+        return (method.prepare(photograph, fov) for method in methods)
+
+    def count_each(
+        self, variants: Sequence[Any], score: Floats, fov: Mask, truth: Mask
+    ) -> Iterator[Confusion]:
+        """The errors of `finish` under each of `variants`: parameters that differ only in `finishing`."""
+        for parameters in variants:
+            variant = copy.copy(self)
+            variant.parameters = parameters
+            if parameters.threshold is not None:
+                variant.threshold = parameters.threshold
+            yield Confusion.between(variant.finish(score, fov), truth, fov)

@@ -11,7 +11,7 @@ from fabc_dask.errors import FabcError, describe_invalid
 if TYPE_CHECKING:
     from fabc_dask.methods.protocol import Method
 
-METHODS = ("fabc",)
+METHODS = ("cascade", "fabc", "soares", "sofka", "bankhead", "nguyen")
 
 
 def method_type(name: str) -> type[Method]:

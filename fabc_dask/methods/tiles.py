@@ -1,6 +1,7 @@
 """How an image is cut into tiles, here and under Dask."""
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -23,11 +24,18 @@ def mirror(planes: Floats, rows: tuple[int, int], columns: tuple[int, int]) -> F
 
 def score_by_tile(method: Method, prepared: Prepared) -> Floats:
     """Score a whole image in this thread, holding one tile's features at a time."""
-    halo, shape = method.halo, prepared.planes.shape[1:]
-    padded = mirror(prepared.planes, (halo, halo), (halo, halo))
-    score = np.empty(shape, np.float32)
+    return by_tile(
+        lambda tile: method.score(method.features(tile, prepared.constants)), prepared.planes, method.halo
+    )
+
+
+def by_tile(function: Callable[[Floats], Floats], planes: Floats, halo: int) -> Floats:
+    """Join the planes that `function` makes from each tile of `planes` with its halo."""
+    shape = planes.shape[1:]
+    padded = mirror(planes, (halo, halo), (halo, halo))
+    joined = np.empty(shape, np.float32)
     spans = (itertools.pairwise(itertools.accumulate(tile_sides(side), initial=0)) for side in shape)
     for (top, bottom), (left, right) in itertools.product(*spans):
         tile = padded[:, top : bottom + 2 * halo, left : right + 2 * halo]
-        score[top:bottom, left:right] = method.score(method.features(tile, prepared.constants))
-    return score
+        joined[top:bottom, left:right] = function(tile)
+    return joined
