@@ -12,7 +12,7 @@ from fabc_dask.cli.shell import main, on_cluster, print_rows
 from fabc_dask.methods.registry import METHODS
 
 
-def _parse_parameters(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+def parse_pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
     parameters = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
@@ -32,7 +32,7 @@ parameters_option = click.option(
     "parameters",
     metavar="NAME=VALUE",
     multiple=True,
-    callback=_parse_parameters,
+    callback=parse_pairs,
     help="Set a parameter of the method, such as rounds=200. Repeatable.",
 )
 split_option = click.option("--split", metavar="NAME", help="Only the images of this split.")

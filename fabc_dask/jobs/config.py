@@ -28,6 +28,9 @@ COMMANDS = {
     "evaluate": ("evaluate", "evaluate"),
     "crossval": ("crossval", "crossval"),
     "segment": ("segment", "segment_files"),
+    "compare": ("compare", "compare"),
+    "search": ("search", "search"),
+    "select": ("select_features", "select_features"),
 }
 
 
@@ -54,7 +57,7 @@ def run_steps(steps: Sequence[Step], cluster: Cluster | None = None) -> Iterator
 
 
 def read_config(config: Location) -> list[Step]:
-    """The `[[step]]` tables of a file. Relative paths start from the working directory, as on the command line."""
+    """The `[[step]]` tables of a file. Relative paths start from the working directory."""
     name = os.fspath(config)
     if (data := read_file(config)) is None:
         raise FabcError(f"{name} does not exist")
@@ -107,11 +110,16 @@ def _check_step(table: dict[str, Any]) -> Step:
         raise FabcError("out is missing")
     if "method" in table:
         make_method(table["method"], table.get("parameters", {}))
+    if check := getattr(inspect.getmodule(_function(command)), "check_settings", None):
+        check(**table)
     for name, value in table.items():
-        if "PathLike" in str(arguments[name].annotation) and not (
-            name == "model" and value in shipped_models()
-        ):
-            table[name] = absolute(value) if isinstance(value, str) else [absolute(path) for path in value]
+        if "PathLike" in str(arguments[name].annotation):
+            kept = shipped_models() if name in ("model", "models") else []
+            paths = [
+                path if path in kept else absolute(path)
+                for path in ([value] if isinstance(value, str) else value)
+            ]
+            table[name] = paths[0] if isinstance(value, str) else paths
     return Step(command, table)
 
 
@@ -120,5 +128,12 @@ def _toml_type(argument: inspect.Parameter) -> Any:
     annotation = str(argument.annotation)
     if "PathLike" in annotation:
         return str | list[str] if "Sequence" in annotation else str
-    kinds = {"Mapping": dict, "bool": bool, "float": float, "int": int, "str": str}
+    kinds = {
+        "Mapping": dict,
+        "Sequence[str]": list[str],
+        "bool": bool,
+        "float": float,
+        "int": int,
+        "str": str,
+    }
     return next(kind for word, kind in kinds.items() if word in annotation)

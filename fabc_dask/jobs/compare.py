@@ -1,0 +1,269 @@
+"""Compare methods and models on several data sets."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fabc_dask.errors import FabcError
+from fabc_dask.jobs.cluster import Cluster
+from fabc_dask.jobs.selection import Selection, select_labelled
+from fabc_dask.jobs.study import fit_models, open_study, subject_numbers
+from fabc_dask.jobs.trials import Trial, draw_errors, run_trials
+from fabc_dask.methods.model import Model
+from fabc_dask.methods.protocol import Method
+from fabc_dask.methods.registry import make_method
+from fabc_dask.report.comparison import SECOND_OBSERVER, Comparison
+from fabc_dask.report.comparison_page import comparison_page
+from fabc_dask.scoring.roc import FALSE_POSITIVE_RATES
+from fabc_dask.scoring.splits import Split, make_splits
+from fabc_dask.store.folder import absolute
+from fabc_dask.store.folds import write_table
+from fabc_dask.store.models import load_model, shipped_models
+from fabc_dask.store.records import fingerprint
+
+# Vostatek et al. ran one fixed model of Sofka's method, and the cascade is slow to train.
+DEFAULT_METHODS, DEFAULT_MODELS = ("fabc", "soares", "bankhead", "nguyen"), ("cascade", "sofka")
+PAGE, TABLES = "report.html", ("summary", "subsets", "paired", "transfer", "scores")
+FILES = (PAGE, *(f"{table}.csv" for table in TABLES))
+MAX_REPEATS = 1000
+
+
+class DataSet(NamedTuple):
+    name: str
+    selection: Selection
+    subjects: np.ndarray
+    splits: list[Split]
+
+    @property
+    def tested(self) -> np.ndarray:
+        return np.unique(np.concatenate([split.test for split in self.splits]))
+
+    def unseen(self, model: Model, positions: np.ndarray) -> np.ndarray:
+        """Those of `positions` of whose subjects the model has trained on no image."""
+        seen = self.selection.table["digest"].isin([image.digest for image in model.training_images])
+        return positions[~np.isin(self.subjects[positions], self.subjects[seen.to_numpy()])]
+
+
+def compare(
+    stores: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, xr.Dataset],
+    *,
+    out: str | os.PathLike[str],
+    methods: Sequence[str] = (),
+    models: Sequence[str | os.PathLike[str] | Model] = (),
+    parameters: Mapping[str, Mapping[str, Any]] | None = None,
+    splits: Mapping[str, str | int] | None = None,
+    repeats: int = 1,
+    seed: int = 0,
+    transfer: bool = True,
+    published: Mapping[str, Mapping[str, float]] | None = None,
+    cluster: Cluster | None = None,
+) -> Comparison:
+    """Train `methods` on each data set, and score them and the finished `models` on its test images.
+
+    A data set is named after its store, as DRIVE for `DRIVE.zarr`. No model is scored on a subject that it
+    trained on. With neither methods nor models, all of them take part.
+
+    `parameters[method]` overrides a method's defaults, and `parameters[method][data set]` on one set only.
+    `splits[data set]` is "fixed", "halves" or a number of training images, and random splits are drawn
+    `repeats` times. `transfer` also tests what was trained on each set on all the others.
+    `published[method][data set]` is an accuracy to show beside the measured one.
+    The folder `out` gets CSV tables and `report.html`, and a rerun resumes from it.
+    """
+    named = _name_stores(stores)
+    unfitted = check_settings(
+        stores=named,
+        methods=methods,
+        models=models,
+        parameters=parameters,
+        splits=splits,
+        repeats=repeats,
+        published=published,
+    )
+    if not (methods or models):
+        models = [name for name in DEFAULT_MODELS if name in shipped_models()]
+    given = _name_models(models, taken=[*unfitted, SECOND_OBSERVER])
+    sets = [
+        _open(name, store, _by_set(splits, named).get(name), repeats, seed) for name, store in named.items()
+    ]
+    settings = {
+        "methods": list(unfitted),
+        "parameters": fingerprint(
+            [
+                each.parameters.model_dump(mode="json")
+                for by_set in unfitted.values()
+                for each in by_set.values()
+            ]
+        ),
+        "models": {name: model.digest for name, model in given.items()},
+        "splits": {each.name: _by_set(splits, named).get(each.name) for each in sets},
+        "repeats": repeats,
+        "seed": seed,
+        "transfer": transfer,
+    }
+    with open_study(out, "compare", settings, FILES, [each.selection for each in sets], cluster) as study:
+        trials, notes = [], [f"{each.name}: {note}" for each in sets for note in each.selection.notes()]
+        for name, by_set in unfitted.items():
+            for home in sets:
+                fitted = fit_models(
+                    study, home.selection, by_set[home.name], [split.training for split in home.splits]
+                )
+                for split, model in zip(home.splits, fitted, strict=True):
+                    trials += _trials(name, home.name, split.repeat, model, home, split.test)
+                for away in sets if transfer else ():
+                    if away is not home:
+                        trials += _trials(name, home.name, 0, fitted[0], away, away.tested)
+        for name, model in given.items():
+            for each in sets:
+                unseen = _trials(name, "", 0, model, each, each.tested)
+                trials += unseen
+                if seen := len(each.tested) - len(unseen):
+                    notes.append(
+                        f"{each.name}: {name} trained on the subjects of {seen} test images, "
+                        "which its figures leave out."
+                    )
+        if not trials:
+            raise FabcError("the models trained on all the test images")
+        scores = run_trials(study, trials)
+        rates = pd.DataFrame(
+            scores.pop("true_positive_rates").dropna().tolist(),
+            scores.index[scores["method"] != SECOND_OBSERVER],
+            FALSE_POSITIVE_RATES,
+        )
+        comparison = Comparison(scores, rates, _published(published, named), notes)
+        pictures = draw_errors(study, [trials[row] for row in comparison.extremes.index])
+        for table in TABLES:
+            write_table(study.folder, f"{table}.csv", getattr(comparison, table).pipe(_indexed))
+        described = {each.name: _describe(each) for each in sets}
+        chosen = {
+            name: {
+                home: each.parameters.model_dump(mode="json", exclude_defaults=True)
+                for home, each in by_set.items()
+            }
+            for name, by_set in unfitted.items()
+        }
+        study.folder.write(PAGE, comparison_page(comparison, pictures, described, chosen).encode())
+    return comparison
+
+
+def check_settings(
+    *,
+    stores: Any,
+    methods: Sequence[str] = (),
+    models: Sequence[Any] = (),
+    parameters: Mapping[str, Any] | None = None,
+    splits: Mapping[str, Any] | None = None,
+    repeats: int = 1,
+    published: Mapping[str, Any] | None = None,
+    **_: Any,
+) -> dict[str, dict[str, Method]]:
+    """Each method as it is set for each data set, if the settings that need no store are sound."""
+    names, parameters = _name_stores(stores), parameters or {}
+    if isinstance(methods, str) or isinstance(models, str | os.PathLike):
+        raise FabcError("methods and models must be lists")
+    methods = methods if methods or models else DEFAULT_METHODS
+    if not 1 <= repeats <= MAX_REPEATS:
+        raise FabcError(f"repeats is {repeats}, but must be from 1 to {MAX_REPEATS}")
+    if strays := set(parameters) - set(methods):
+        raise FabcError(f"there are parameters for {min(strays)!r}, which is not among the methods to train")
+    _by_set(splits, names)
+    _published(published, names)
+    unfitted = {}
+    for method in methods:
+        if not isinstance(own := parameters.get(method, {}), Mapping):
+            raise FabcError(f"the parameters of {method} are {own!r}, but must be a table")
+        by_set = _by_set({key: value for key, value in own.items() if isinstance(value, Mapping)}, names)
+        shared = {key: value for key, value in own.items() if not isinstance(value, Mapping)}
+        unfitted[method] = {name: make_method(method, {**shared, **by_set.get(name, {})}) for name in names}
+    return unfitted
+
+
+def _name_stores(stores: Any) -> dict[str, Any]:
+    if isinstance(stores, Mapping) and not isinstance(stores, xr.Dataset):
+        return dict(stores)
+    named: dict[str, Any] = {}
+    for store in [stores] if isinstance(stores, str | os.PathLike | xr.Dataset) else stores:
+        name = (
+            f"set {len(named) + 1}"
+            if isinstance(store, xr.Dataset)
+            else PurePath(absolute(store)).name.removesuffix(".zarr")
+        )
+        if name in named:
+            raise FabcError(f"two stores are named {name}: {named[name]} and {store}")
+        named[name] = store
+    if not named:
+        raise FabcError("no store was given")
+    return named
+
+
+def _by_set(values: Mapping[str, Any] | None, names: Mapping[str, Any]) -> dict[str, Any]:
+    """`values` under the data sets' own spelling of their names."""
+    spellings = {name.casefold(): name for name in names} | {name: name for name in names}
+    for key in values or {}:
+        if key not in names and key.casefold() not in spellings:
+            raise FabcError(f"{key!r} is not one of the data sets ({', '.join(names)})")
+    return {spellings.get(key) or spellings[key.casefold()]: value for key, value in (values or {}).items()}
+
+
+def _published(published: Mapping[str, Any] | None, names: Mapping[str, Any]) -> pd.DataFrame:
+    for method, row in (published or {}).items():
+        if not isinstance(row, Mapping) or not all(
+            isinstance(value, float) and 0 <= value <= 1 for value in row.values()
+        ):
+            raise FabcError(f"published.{method} is {row!r}, but must give data sets accuracies from 0 to 1")
+    return pd.DataFrame({method: _by_set(row, names) for method, row in (published or {}).items()}).T
+
+
+def _name_models(models: Sequence[Any], taken: Sequence[str]) -> dict[str, Model]:
+    named: dict[str, Model] = {}
+    for model in models:
+        name = model.method if isinstance(model, Model) else os.fspath(model)
+        if (stem := PurePath(name).stem) != "model":  # Every search calls its winner that.
+            name = stem
+        label, number = name, 1
+        while label in taken or label in named:
+            label, number = f"{name} (model{f' {number}' if number > 1 else ''})", number + 1
+        named[label] = load_model(model)
+    return named
+
+
+def _open(name: str, store: Any, kind: str | int | None, repeats: int, seed: int) -> DataSet:
+    selection = select_labelled(store, None)
+    try:
+        subjects = subject_numbers(selection)
+        return DataSet(
+            name,
+            selection,
+            subjects,
+            make_splits(kind, selection.table["split"].tolist(), subjects, repeats, seed),
+        )
+    except FabcError as error:
+        raise FabcError(f"cannot split {name}: {error}") from None
+
+
+def _trials(
+    name: str, trained_on: str, repeat: int, model: Model, on: DataSet, positions: np.ndarray
+) -> list[Trial]:
+    return [
+        Trial(name, trained_on, on.name, repeat, model, on.selection, position, int(on.subjects[position]))
+        for position in on.unseen(model, positions).tolist()
+    ]
+
+
+def _describe(data: DataSet) -> dict[str, int]:
+    return {
+        "labelled images": len(data.selection),
+        "subjects": len(set(data.subjects)),
+        "splits": len(data.splits),
+        "training images in a split": round(np.mean([len(split.training) for split in data.splits])),
+        "images tested": len(data.tested),
+    }
+
+
+def _indexed(table: pd.DataFrame) -> pd.DataFrame:
+    """With an index that is worth writing."""
+    return table if table.index.names[0] else table.set_index(table.columns[0])

@@ -1,0 +1,57 @@
+"""A comparison as one HTML page that needs no other file."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from fabc_dask.report import error_picture
+from fabc_dask.report.comparison import SECOND_OBSERVER, Comparison
+from fabc_dask.report.comparison_plots import overview_figure, roc_figure
+
+
+def _embedded(data: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def _svg(figure: Figure) -> str:
+    file = io.BytesIO()
+    figure.savefig(file, format="svg", metadata={"Date": None})
+    return _embedded(file.getvalue(), "svg+xml")
+
+
+def comparison_page(
+    comparison: Comparison,
+    pictures: Sequence[bytes],
+    datasets: Mapping[str, Mapping[str, int]],
+    parameters: Mapping[str, Mapping[str, Mapping[str, Any]]],
+) -> str:
+    """`pictures` are JPEGs of `comparison.extremes`. `parameters` are by method, then data set."""
+    environment = Environment(
+        loader=PackageLoader("fabc_dask.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["figure"] = lambda value, form=".4f": "–" if pd.isna(value) else format(value, form)
+    extremes = comparison.extremes.assign(picture=[_embedded(picture, "jpeg") for picture in pictures])
+    return environment.get_template("comparison.html").render(
+        comparison=comparison,
+        second_observer=SECOND_OBSERVER,
+        summary=comparison.summary.to_dict("index"),
+        subsets=comparison.subsets.to_dict("index"),
+        subset_columns=sorted({key[1:] for key in comparison.subsets.index}),
+        transfer=comparison.transfer.to_dict("index"),
+        paired=comparison.paired.to_dict("records"),
+        extremes=extremes.to_dict("records"),
+        colours={"found": error_picture.FOUND, "missed": error_picture.MISSED, "false": error_picture.FALSE},
+        overview=_svg(overview_figure(comparison)),
+        roc=_svg(roc_figure(comparison)),
+        datasets=datasets,
+        parameters=parameters,
+    )
