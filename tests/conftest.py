@@ -14,3 +14,36 @@ def data():
     if "FABC_DATA" not in os.environ:
         pytest.skip("FABC_DATA is not set")
     return Path(os.environ["FABC_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def eyes(tmp_path_factory):
+    """A store of eight drawn eyes of mixed sizes: two a subject, six for training, two with a second label."""
+    from fabc_dask import ingest
+    from tests.phantom import write_eyes
+
+    folder = tmp_path_factory.mktemp("eyes")
+    assert (ingest(write_eyes(folder), folder / "eyes.zarr")["status"] == "ok").all()
+    return folder / "eyes.zarr"
+
+
+@pytest.fixture(scope="session")
+def drive(data, tmp_path_factory):
+    """DRIVE, ingested."""
+    from fabc_dask import ingest
+
+    store = tmp_path_factory.mktemp("drive") / "drive.zarr"
+    assert (ingest(data / "DRIVE", store)["status"] == "ok").all()
+    return store
+
+
+@pytest.fixture(scope="module")
+def client():
+    """The caller's own client, of two workers in this process."""
+    from distributed import Client
+
+    with Client(
+        processes=False,
+        protocol="tcp://", n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as started:
+        yield started

@@ -21,3 +21,21 @@ def draw_eye(seed=0, shape=(120, 128)):
     shade = (1 - 0.25 * radius**2) * (1 - 0.35 * cv2.GaussianBlur(drawn.astype(np.float32), (0, 0), 0.8))
     colour = shade[..., None] * [200, 110, 45] * fov[..., None] + rng.normal(3, 2, (*shape, 3))
     return colour.clip(0, 255).astype(np.uint8), (drawn > 0) & fov, fov
+
+
+# FABC's parameters for these small pictures.
+SMALL = {"fov_diameter": 112, "rounds": 12, "samples": 12_000}
+
+
+def write_eyes(folder):
+    """Write eight labelled eyes, and return the path of their manifest."""
+    rows = ["image,label,label2,subject,split"]
+    for i in range(8):
+        photograph, vessels, _ = draw_eye(i, (150, 170) if i == 7 else (120, 128))
+        cv2.imwrite(str(folder / f"eye{i}.png"), photograph[..., ::-1])
+        cv2.imwrite(str(folder / f"first{i}.png"), vessels * np.uint8(255))
+        cv2.imwrite(str(folder / f"second{i}.png"), np.roll(vessels, 1, axis=0) * np.uint8(255))
+        second, split = (f"second{i}.png", "test") if i >= 6 else ("", "training")
+        rows.append(f"eye{i}.png,first{i}.png,{second},person{i // 2},{split}")
+    (folder / "eyes.csv").write_text("\n".join(rows))
+    return folder / "eyes.csv"

@@ -49,6 +49,4 @@ def read_assessed(folder: Folder, names: Iterable[str]) -> dict[int, Assessment]
 
 
 def write_table(folder: Folder, key: str, table: pd.DataFrame) -> None:
-    folder.write(
-        key, csv_bytes(table.reset_index().convert_dtypes(convert_integer=False, convert_floating=False))
-    )
+    folder.write(key, csv_bytes(table.reset_index().convert_dtypes()))

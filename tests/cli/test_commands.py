@@ -1,0 +1,92 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import pytest
+from click.testing import CliRunner
+
+import fabc_dask
+from fabc_dask.cli import main
+from fabc_dask.jobs.config import read_config
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+TRAIN = '[[step]]\ncommand = "train"\nstores = "eyes.zarr"\nmethod = "fabc"\nout = "model.json"\n'
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def fabc(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, fabc_dask.cli; print(*{'numpy', 'dask', 'pydantic', 'numba'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
+
+
+def test_every_public_name_resolves():
+    assert all(getattr(fabc_dask, name) is not None for name in fabc_dask.__all__)
+    assert {"segment", "train", "evaluate", "crossval", "ingest"} <= set(fabc_dask.__all__)
+
+
+def test_the_demo_says_where_its_overlay_is():
+    result = fabc("demo")
+    assert cv2.imread(result.stdout.removeprefix("The overlay is at ").strip()).shape == (1411, 1411, 3)
+    assert 0.04 < cv2.imread("fabc-demo/mask.png").mean() / 255 < 0.15
+
+
+def test_exit_statuses_tell_failed_images_from_a_job_that_cannot_run(eyes):
+    Path("empty.jpg").touch()
+    assert fabc("segment", eyes.parent / "eye0.png", "--out", "good").exit_code == 0
+    failed = fabc("segment", "empty.jpg", "--out", "bad")
+    assert (failed.exit_code, "empty.jpg" in failed.stderr) == (1, True)
+    refused = fabc("evaluate", "nowhere.zarr")
+    assert (refused.exit_code, refused.stdout) == (2, "")
+    assert "nowhere.zarr does not exist" in refused.stderr
+
+
+def test_run_takes_its_steps_from_toml(eyes, client):
+    Path("job.toml").write_text(
+        f"[[step]]\ncommand = 'ingest'\nsource = '{eyes.parent / 'eyes.csv'}'\nstore = 'eyes.zarr'\n"
+        f"{TRAIN}parameters = {{ fov_diameter = 112, rounds = 5, samples = 5000 }}\n"
+        "[[step]]\ncommand = 'evaluate'\nstore = 'eyes.zarr'\nmodel = 'model.json'\n"
+    )
+    result = fabc("run", "job.toml")
+    assert result.exit_code == 0, result.output
+    assert "second observer (2)" in result.stdout
+    content = json.loads(fabc("evaluate", "eyes.zarr", "--model", "model.json", "--json").stdout)
+    assert {"auc", "dice", "accuracy", "sensitivity", "specificity", "kappa", "mcc", "accuracy_frame"} < set(
+        content
+    )
+    assert len(content["left_out"]["trained_on"]) == 6
+    assert content["dice"] == pytest.approx(sum(image["dice"] for image in content["images"]) / 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TRAIN + "spilt = 'training'", "step 1: spilt is not a known setting"),
+        (TRAIN + "split = 3", "split is 3"),
+        (TRAIN + "parameters = { rounds = 0 }", "rounds is 0"),
+        (TRAIN + "[[step]]\ncommand = 'evaluate'", "step 2: store is missing"),
+        (TRAIN.replace("train", "learn"), "must be one of"),
+        ("method = 'fabc'", "[[step]]"),
+        ("method = ", "not valid TOML"),
+    ],
+)
+def test_a_bad_config_is_refused_before_anything_runs(text, message):
+    Path("job.toml").write_text(text)
+    result = fabc("run", "job.toml")
+    assert result.exit_code == 2
+    assert "job.toml" in result.stderr
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize("config", sorted(CONFIGS.glob("*.toml")), ids=lambda path: path.name)
+def test_the_shipped_configs_are_valid(config):
+    assert read_config(config)

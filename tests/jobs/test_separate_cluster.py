@@ -1,0 +1,66 @@
+"""The commands on a `dask scheduler` and `dask worker` processes of their own."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+from distributed import Client
+
+from fabc_dask import Cluster, load_model, train
+from fabc_dask.cli import main
+from fabc_dask.jobs.progress import watched_by
+from tests.loopback import Processes, kill
+from tests.phantom import SMALL
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Processes(tmp_path_factory.mktemp("cluster")) as processes:
+        _, address = processes.scheduler()
+        workers = [processes.worker(address) for _ in range(3)]
+        with Client(address) as client:
+            client.wait_for_workers(3, timeout=90)
+        yield address, workers
+
+
+@pytest.fixture(scope="module")
+def on_one_worker(eyes):
+    return train(eyes, method="fabc", parameters=SMALL, cluster=Cluster(workers=1)).digest
+
+
+def test_every_command_runs_through_the_scheduler(cluster, eyes, on_one_worker, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def fabc(*arguments):
+        result = CliRunner().invoke(main, [*map(str, arguments), "--scheduler", cluster[0]])
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    small = [word for name, value in SMALL.items() for word in ("--set", f"{name}={value}")]
+    fabc("ingest", eyes.parent / "eyes.csv", "eyes.zarr")
+    fabc("train", "eyes.zarr", "--method", "fabc", "--split", "training", "--out", "model.json", *small)
+    assert load_model("model.json").digest == on_one_worker
+    assert json.loads(fabc("evaluate", "eyes.zarr", "--model", "model.json", "--json"))["auc"] > 0.97
+    assert len(json.loads(fabc("crossval", "eyes.zarr", "--method", "fabc", "--json", *small))["images"]) == 8
+    assert "8 done" in fabc("segment", "eyes.zarr", "--model", "model.json", "--out", "out")
+
+
+def test_the_model_is_the_same_when_a_worker_is_killed_in_mid_training(cluster, eyes, on_one_worker):
+    address, workers = cluster
+
+    class Killer:
+        rounds = None
+
+        def begin(self, description, total):
+            self.rounds = 0 if description == "Boosting" else None
+
+        def advance(self, steps):
+            if self.rounds is not None:
+                self.rounds += steps
+                if self.rounds == 5:
+                    kill(workers[0])
+
+    with watched_by(Killer()):
+        model = train(eyes, method="fabc", parameters=SMALL, cluster=Cluster(scheduler=address))
+    assert workers[0].poll() is not None
+    assert model.digest == on_one_worker
