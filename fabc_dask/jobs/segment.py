@@ -94,7 +94,7 @@ class _Segment:
         photograph, fov = read_row(row)
         with on_pixels():
             found = self.model.segment(photograph, fov, bright_vessels=self.bright_vessels)
-            pngs = {"mask": found.mask} if self.masks else {}
+            pngs: dict[str, np.ndarray] = {"mask": found.mask} if self.masks else {}
             if self.probabilities:
                 pngs["probability"] = cv2.convertScaleAbs(found.probability(), alpha=255)
             values = describe(photograph, found)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import pickle
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -81,7 +82,7 @@ class _Window:
             if not (yield from self.run(deque([line]))):
                 return
         error = f"{self.deaths} workers in a row died while working on it alone"
-        yield [blame(self.assignment.task, self.assignment.claim, json.loads(line), error)]
+        yield [blame(json.loads(line), self.assignment.claim, pickle.loads(self.assignment.perform), error)]
 
     def close(self) -> None:
         if self.client.status == "running":

@@ -90,7 +90,7 @@ def work_through(
     for name in plan.refused:
         report_failure(name, json.loads(ledger.lines[name])["error"])
 
-    assignment = Assignment(task, lease.claim, timeout)
+    assignment = Assignment.of(task, lease.claim, timeout)
 
     def finished_rows() -> Generator[list[Row], None, None]:
         if len(plan.todo) > few or not is_unspecified(cluster):

@@ -33,10 +33,11 @@ class Child:
 
     def __init__(self, function: bytes, timeout: float) -> None:
         self._function, self._timeout = function, timeout
+        self._dismissed = False
         self._process: subprocess.Popen[bytes] | None = None
 
     def __call__(self, argument: Any) -> Any:
-        if not self.is_alive():
+        if self._process is None or self._process.poll() is not None:
             self._start()
         began = time.monotonic()
         try:
@@ -46,18 +47,22 @@ class Child:
                 raise ChildLostError(f"not finished after {self._timeout:g} s") from None
             raise
 
-    def is_alive(self) -> bool:
-        return self._process is not None and self._process.poll() is None
+    def dismiss(self) -> None:
+        """End the child for good, even while another thread is using it."""
+        self._dismissed = True
+        self._stop()
 
-    def close(self) -> None:
+    def _stop(self) -> None:
         if (process := self._process) is not None:
-            self._process = None
-            with suppress(OSError), process:
-                process.kill()
+            process.kill()
             process.wait()
+            with suppress(OSError), process:  # Closes the pipes.
+                pass
 
     def _start(self) -> None:
-        self.close()
+        self._stop()
+        if self._dismissed:
+            raise FabcError("the job has stopped")
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({self._timeout})"],
             stdin=subprocess.PIPE,
@@ -76,7 +81,7 @@ class Child:
         try:
             _send(message, process.stdin)
             answer = pickle.load(process.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             code = process.wait()
             cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
             raise ChildLostError(f"it ended the process that worked on it ({cause})") from None

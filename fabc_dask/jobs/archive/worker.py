@@ -27,6 +27,8 @@ from fabc_dask.store.ledger import Row
 
 ATTEMPTS = 2
 
+Perform = Callable[[Row], dict[str, Any]]
+
 
 class Task(Protocol):
     """A job's work on one image. It may be done twice, and must then write the same."""
@@ -41,17 +43,6 @@ class Task(Protocol):
         """The `digest` value that `run` would return."""
 
 
-def _run(task: Task, claim: Claim, row: Row) -> dict[str, Any]:
-    try:
-        return task.run(row, claim)
-    except FabcError:
-        raise
-    except MemoryError as error:
-        raise ImageError("out of memory") from error
-    except Exception as error:  # Storage that is down, under any library's name for it.
-        raise FabcError(f"cannot work on {row['url']}: {type(error).__name__}: {error}") from error
-
-
 @contextmanager
 def on_pixels() -> Iterator[None]:
     """Mark code that touches no storage, so that whatever it raises is about this image alone."""
@@ -63,24 +54,43 @@ def on_pixels() -> Iterator[None]:
         raise ImageError(f"{type(error).__name__}: {error}") from error
 
 
-def _settle(task: Task, claim: Claim, row: Row, run: Callable[[Row], dict[str, Any]]) -> Row:
+def _perform(task: Task, claim: Claim, row: Row) -> dict[str, Any]:
+    """Run the task on a pending row, or clear up after a failed one."""
+    try:
+        if row["status"] == "pending":
+            return task.run(row, claim)
+        claim.check()
+        task.erase(row, claim.folder)
+        return {}
+    except FabcError:
+        raise
+    except MemoryError as error:
+        raise ImageError("out of memory") from error
+    except Exception as error:  # Storage that is down, under any library's name for it.
+        raise FabcError(f"cannot work on {row['url']}: {type(error).__name__}: {error}") from error
+
+
+def _settle(row: Row, claim: Claim, perform: Perform) -> Row:
     """Return the finished row. A `FabcError` means that the image was not at fault."""
-    row["lease"] = claim.number
-    for _ in range(ATTEMPTS):  # Once may be a neighbour that took all the memory.
+    for _ in range(ATTEMPTS):  # One death may be due to a neighbour that took all the memory.
         try:
-            return {**row, "status": "ok", "values": run(row)}
+            return {**row, "lease": claim.number, "status": "ok", "values": perform(row)}
         except (ChildLostError, ImageError) as error:
             cause = error
         _check_source_is_reachable(row)
         claim.check()
         if isinstance(cause, ImageError):
             break
-    return blame(task, claim, row, str(cause).removeprefix(f"{row['url']}: "))
+    return blame(row, claim, perform, str(cause).removeprefix(f"{row['url']}: "))
 
 
-def blame(task: Task, claim: Claim, row: Row, error: str) -> Row:
-    task.erase(row, claim.folder)
-    return {**row, "lease": claim.number, "status": "failed", "error": error}
+def blame(row: Row, claim: Claim, perform: Perform, cause: str) -> Row:
+    row = {**row, "lease": claim.number, "status": "failed", "error": cause}
+    try:
+        perform(row)
+    except ChildLostError as error:
+        raise FabcError(f"cannot write to {claim.folder.url}: {error}") from None
+    return row
 
 
 def _check_source_is_reachable(row: Row) -> None:
@@ -103,12 +113,12 @@ def _check_source_is_reachable(row: Row) -> None:
 def run_in_this_process(task: Task, claim: Claim, row: Row, timeout: float) -> Row:
     """Spare a lone image the start of a child. A hang leaves a thread behind, and a crash is fatal."""
 
-    def run(row: Row) -> dict[str, Any]:
+    def perform(row: Row) -> dict[str, Any]:
         outcome: Future[dict[str, Any]] = Future()
 
         def attempt() -> None:
             try:
-                outcome.set_result(_run(task, claim, row))
+                outcome.set_result(_perform(task, claim, row))
             except BaseException as error:
                 outcome.set_exception(error)
 
@@ -118,18 +128,22 @@ def run_in_this_process(task: Task, claim: Claim, row: Row, timeout: float) -> R
         except TimeoutError:
             raise ImageError(f"not finished after {timeout:g} s") from None
 
-    return _settle(task, claim, row, run)
+    return _settle(row, claim, perform)
 
 
 @dataclass(frozen=True)
 class Assignment:
     """All that a worker needs, besides the rows."""
 
-    task: Task
+    perform: bytes = field(repr=False)  # Pickled, so that only the child loads the model and its libraries.
     claim: Claim
     timeout: float
     version: str = field(default_factory=package_version)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @classmethod
+    def of(cls, task: Task, claim: Claim, timeout: float) -> Assignment:
+        return cls(cloudpickle.dumps(partial(_perform, task, claim)), claim, timeout)
 
 
 _children: dict[tuple[str, int], Child] = {}  # By assignment and thread.
@@ -137,18 +151,18 @@ _children: dict[tuple[str, int], Child] = {}  # By assignment and thread.
 
 def run_batch(lines: list[bytes], assignment: Assignment) -> tuple[list[Row], float]:
     """Settle some rows in this thread's child. Return them, and the seconds that it took."""
-    task, claim, key = assignment.task, assignment.claim, (assignment.token, threading.get_ident())
-    if key not in _children:
+    claim, key = assignment.claim, (assignment.token, threading.get_ident())
+    if (child := _children.get(key)) is None:
         # A worker that joined late has not been checked.
         if problem := describe_mismatch(assignment.version, [claim.folder / claim.key]):
             raise FabcError(f"a worker on {socket.gethostname()} {problem}")
-        _children[key] = Child(cloudpickle.dumps(partial(_run, task, claim)), assignment.timeout)
+        child = _children[key] = Child(assignment.perform, assignment.timeout)
     began = time.monotonic()
-    rows = [_settle(task, claim, json.loads(line), _children[key]) for line in lines]
+    rows = [_settle(json.loads(line), claim, child) for line in lines]
     return rows, time.monotonic() - began
 
 
 def dismiss_children(token: str) -> None:
     for key in list(_children):
         if key[0] == token and (child := _children.pop(key, None)):
-            child.close()
+            child.dismiss()

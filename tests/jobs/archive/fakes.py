@@ -72,7 +72,7 @@ def draw_archive(folder, count):
 
 
 def run(inputs, out, model=None, **options):
-    with mock.patch.object(segment, "load_model", lambda _: model or FakeModel()):
+    with mock.patch.object(segment, "load_model", return_value=model or FakeModel()):
         return segment.segment_files(inputs, out, **options)
 
 

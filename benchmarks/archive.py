@@ -1,0 +1,258 @@
+"""Print the archive figures beside their targets: `python -m benchmarks.archive DATA`, on an idle machine."""
+
+import argparse
+import itertools
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import cv2
+import numpy as np
+import pandas as pd
+import psutil
+import xarray as xr
+
+from benchmarks.commands import FABC, fabc
+from benchmarks.table import Figure
+from benchmarks.yardstick import yardstick
+from fabc_dask.jobs import segment
+from fabc_dask.jobs.archive.lease import Claim
+from fabc_dask.jobs.cluster import Cluster
+from fabc_dask.methods.registry import make_method
+from fabc_dask.store.ledger import Row
+from fabc_dask.store.models import load_model, save_model
+from tests.loopback import Processes, kill
+
+PARTS = ("overhead", "workers", "scale", "sizes", "memory", "kills")
+SMALL_SIDE = 64
+
+
+@dataclass
+class Run:
+    seconds: float
+    coordinating_bytes: int  # The peak of the client, which also holds the coordinator and the scheduler.
+    worker_bytes: int  # The peak of one worker and its child together.
+
+
+def measure(*arguments: object) -> Run:
+    start, coordinating, worker = time.perf_counter(), 0, 0
+    job = psutil.Popen([*FABC, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while job.poll() is None:
+        with suppress(psutil.Error):
+            coordinating = max(coordinating, peak_bytes(job))
+            for child in job.children():
+                worker = max(worker, sum(map(peak_bytes, (child, *child.children()))))
+        with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
+            job.wait(0.25)
+    if job.returncode:
+        raise RuntimeError(f"fabc {' '.join(map(str, arguments))} ended with status {job.returncode}")
+    return Run(time.perf_counter() - start, coordinating, worker)
+
+
+def peak_bytes(process: psutil.Process) -> int:
+    """Linux keeps the high-water mark, so that no peak between two looks is missed."""
+    with suppress(OSError, IndexError):
+        return 1024 * int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+    return process.memory_info().rss
+
+
+class TimedSegment(segment._Segment):
+    def run(self, row: Row, claim: Claim) -> dict[str, Any]:
+        start = time.process_time()
+        return {**super().run(row, claim), "seconds": time.process_time() - start}
+
+
+class Bench:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.options, self.scratch = options, scratch
+        self.drive = [cv2.imread(path) for path in sorted(options.data.glob("DRIVE/*/images/*.tif"))]
+
+    def fresh(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def archive(self, shapes: list[tuple[int, int]]) -> Path:
+        """DRIVE's photographs in turn, at these heights and widths, as JPEG files in folders of 1,000."""
+        folder = self.fresh()
+        for number, ((height, width), pixels) in enumerate(zip(shapes, itertools.cycle(self.drive))):
+            (folder / f"{number // 1000:04d}").mkdir(exist_ok=True)
+            resized = cv2.resize(pixels, (width, height))
+            cv2.imwrite(folder / f"{number // 1000:04d}/{number:07d}.jpg", resized)
+        return folder
+
+    @cached_property
+    def real_size(self) -> Path:
+        """HRF's own files in turn: 8 megapixels, as from a screening camera."""
+        folder, files = self.fresh(), sorted(self.options.data.glob("HRF/images/*"))
+        for number, path in zip(range(self.options.images), itertools.cycle(files)):
+            (folder / f"{number:05d}.jpg").symlink_to(path)
+        return folder
+
+    @cached_property
+    def small_model(self) -> Path:
+        """The shipped model, set to work at the small images' own scale so that it hides no overhead."""
+        model = load_model()
+        parameters = {**model.fitted.parameters.model_dump(), "fov_diameter": SMALL_SIDE}
+        fitted = make_method(model.method, parameters, model.fitted.learned())
+        save_model(replace(model, fitted=fitted), self.scratch / "small.json")
+        return self.scratch / "small.json"
+
+    def overhead(self) -> Iterator[Figure]:
+        """All of the workers' time, start-up included, that is not CPU time spent on an image."""
+        archive, workers, start = self.real_size, self.options.workers, time.perf_counter()
+        with mock.patch.object(segment, "_Segment", TimedSegment):
+            table = segment.segment_files(archive, out := self.fresh(), cluster=Cluster(workers))
+        wall = time.perf_counter() - start
+        sizes = [path.stat().st_size for path in out.rglob("*") if path.is_file()]
+        detail = (
+            f"{len(table)} images in {wall:.0f} s; each {table['seconds'].mean():.3f} CPU s, "
+            f"{sum(sizes) / len(table) / 1e3:.0f} kB, {len(sizes) / len(table):.2f} files"
+        )
+        share = 100 * (1 - table["seconds"].sum() / (wall * workers))
+        yield Figure("time outside decoding, model and writing", share, "%", at_most=10, detail=detail)
+
+    def workers(self) -> Iterator[Figure]:
+        many = self.options.workers
+        one, all_ = (
+            measure("segment", self.real_size, "--out", self.fresh(), "--workers", count).seconds
+            for count in (1, many)
+        )
+        target = 1.85 if many == 2 else many * 13 / 16
+        detail = f"{one:.0f} s and {all_:.0f} s"
+        yield Figure(f"{many} workers against one", one / all_, "x", at_least=target, detail=detail)
+
+    def scale(self) -> Iterator[Figure]:
+        job, large, runs = self.options.job, self.options.small_images, []
+        for count in (large // 10, large):
+            archive, out = self.archive([(SMALL_SIDE, SMALL_SIDE)] * count), self.fresh()
+            commands = {
+                "segment": ("segment", archive, "--out", out, "--model", self.small_model),
+                "ingest": ("ingest", archive, out),
+                "features": ("features", out),
+            }
+            if job == "features":
+                fabc(*commands["ingest"])
+            runs.append(measure(*commands[job], "--workers", self.options.workers))
+        rerun = measure(*commands[job], "--workers", self.options.workers)
+        each = [runs[0].seconds / (large // 10), runs[1].seconds / large]
+        detail = f"{1e3 * each[1]:.1f} ms against {1e3 * each[0]:.1f} ms"
+        work = f"{job}: time an image, {large:,} to {large // 10:,}"
+        yield Figure(work, each[1] / each[0], "x", at_most=1.15, detail=detail)
+        peak = max(runs[1].coordinating_bytes, rerun.coordinating_bytes)
+        yield Figure(f"{job}: client, coordinator and scheduler", peak / 1e9, "GB", at_most=1)
+        limit, detail = max(30, round(0.02 * runs[1].seconds)), f"the first run took {runs[1].seconds:.0f} s"
+        yield Figure(f"{job}: a rerun with nothing to do", rerun.seconds, "s", at_most=limit, detail=detail)
+
+    def sizes(self) -> Iterator[Figure]:
+        """The one size has the mean area of the many. Up to 3% is taken for noise."""
+        count = self.options.images
+        grid = itertools.product(range(1400, 1600), range(100))
+        many = [
+            (height, height - 50 - narrower)
+            for height, narrower in random.Random(0).sample(list(grid), count)
+        ]
+        height, width = np.mean(many, axis=0).round().astype(int).tolist()
+        costs = []
+        for shapes in (many, [(height, width)] * count):
+            run = measure(
+                "segment", self.archive(shapes), "--out", self.fresh(), "--workers", self.options.workers
+            )
+            costs.append(1e9 * run.seconds / np.prod(shapes, axis=1).sum())
+        detail = f"{costs[0]:.1f} ns against {costs[1]:.1f} ns"
+        yield Figure(
+            f"time a pixel, {count:,} sizes to one", costs[0] / costs[1], "x", at_most=1.03, detail=detail
+        )
+
+    def memory(self) -> Iterator[Figure]:
+        folder, hrf = self.fresh(), cv2.imread(self.options.data / "HRF/images/01_h.jpg")
+        for number in range(3):
+            cv2.imwrite(folder / f"{number}.jpg", cv2.resize(hrf, (6000, 4000)))
+        run = measure("segment", folder, "--out", self.fresh(), "--probabilities", "--workers", 1)
+        yield Figure("a worker on 24 megapixels", run.worker_bytes / 1e9, "GB", at_most=1)
+
+    def kills(self) -> Iterator[Figure]:
+        archive, chance = self.archive([(128, 128)] * 300), random.Random(self.options.seed)
+        duration = self.interrupted(archive, reference := self.fresh(), None, 0)
+        spoilt = 0
+        for _, victim in zip(range(self.options.kills), itertools.cycle(("worker", "scheduler", "client"))):
+            self.interrupted(archive, out := self.fresh(), victim, chance.uniform(0.05, 0.95) * duration)
+            spoilt += not same_results(reference, out)
+        work = f"of {self.options.kills} killed runs, those that differ"
+        yield Figure(work, spoilt, "runs", at_most=0, detail=f"an undisturbed run takes {duration:.0f} s")
+
+    def interrupted(self, archive: Path, out: Path, victim: str | None, after: float) -> float:
+        """Kill one process of a job, and run the command again if it must be. Return the seconds taken."""
+        with Processes(self.fresh()) as processes:
+
+            def start_cluster() -> tuple[dict[str, subprocess.Popen], tuple[object, ...]]:
+                scheduler, address = processes.scheduler()
+                workers = [processes.worker(address) for _ in range(2)]
+                command = (
+                    "segment",
+                    archive,
+                    "--out",
+                    out,
+                    "--model",
+                    self.small_model,
+                    "--scheduler",
+                    address,
+                )
+                return {"scheduler": scheduler, "worker": workers[0]}, command
+
+            cluster, command = start_cluster()
+            start, client = time.perf_counter(), processes.python(*FABC, *command)
+            if victim:
+                time.sleep(after)
+                kill({**cluster, "client": client}[victim])
+            if client.wait() and victim in (None, "worker"):
+                raise RuntimeError(f"the job ended with status {client.returncode} (killed: {victim})")
+            if client.returncode:
+                fabc(*(start_cluster()[1] if victim == "scheduler" else command))
+            return time.perf_counter() - start
+
+
+def same_results(one: Path, other: Path) -> bool:
+    def files(out: Path) -> dict[Path, bytes]:
+        return {
+            path.relative_to(out): path.read_bytes() for path in (out / "results.csv", *out.glob("masks/*/*"))
+        }
+
+    tables = [pd.read_parquet(out / "results.parquet") for out in (one, other)]
+    stores = [xr.open_zarr(out / "results.zarr", chunks=None) for out in (one, other)]
+    return files(one) == files(other) and tables[0].equals(tables[1]) and stores[0].identical(stores[1])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=lambda text: Path(text).resolve(), help="the folder of DRIVE and HRF")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--images", type=int, default=1000, help="for overhead, workers and sizes")
+    parser.add_argument("--small-images", type=int, default=100_000, help="for scale")
+    parser.add_argument(
+        "--job", choices=("segment", "ingest", "features"), default="segment", help="for scale"
+    )
+    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0, help="of the moments of the kills")
+    options, missed = parser.parse_args(), 0
+    print(f"One yardstick is {yardstick(options.data):.3f} s")
+    for part in options.only:
+        with tempfile.TemporaryDirectory() as scratch:
+            bench = Bench(options, Path(scratch))
+            fabc("segment", bench.archive([(584, 565)]), "--out", bench.fresh())  # Fills Numba's cache.
+            for figure in getattr(bench, part)():
+                print(figure, flush=True)
+                missed += not figure.holds
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
