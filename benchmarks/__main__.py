@@ -10,7 +10,7 @@ import cv2
 from benchmarks import boosting, commands
 from benchmarks.yardstick import yardstick
 
-PARTS = ("features", "start-up", "boosting", "folds", "crossval", "memory")
+PARTS = ("features", "cascade", "start-up", "boosting", "folds", "crossval", "memory")
 
 
 def main() -> int:
@@ -30,6 +30,7 @@ def main() -> int:
         commands.fabc("ingest", data / "DRIVE", store)
         parts = {
             "features": commands.features(data, unit),
+            "cascade": commands.cascade(data, unit),
             "start-up": commands.start_up(data, unit),
             "boosting": boosting.one_model(store),
             "folds": boosting.forty_folds(store, arguments.peer_fits),

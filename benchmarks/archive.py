@@ -98,8 +98,8 @@ class Bench:
 
     @cached_property
     def small_model(self) -> Path:
-        """The shipped model, set to work at the small images' own scale so that it hides no overhead."""
-        model = load_model()
+        """The cheapest shipped model, set to work at the small images' own scale, hides no overhead."""
+        model = load_model("bankhead")
         parameters = {**model.fitted.parameters.model_dump(), "fov_diameter": SMALL_SIDE}
         fitted = make_method(model.method, parameters, model.fitted.learned())
         save_model(replace(model, fitted=fitted), self.scratch / "small.json")

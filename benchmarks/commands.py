@@ -1,12 +1,14 @@
 """The features, and whole commands as a user types them."""
 
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from benchmarks.yardstick import DRIVE_IMAGE, median_seconds, seconds
 from fabc_dask.imaging.fov import find_fov
 from fabc_dask.jobs.features import image_features
 from fabc_dask.sources.decode import read_photograph
+from fabc_dask.store.models import load_model
 
 FABC = [str(Path(sys.executable).with_name("fabc"))]
 
@@ -36,6 +39,21 @@ def features(data: Path, yardstick: float) -> Iterator[Figure]:
         lambda: np.asarray(image_features(photograph, fov).compute(scheduler="synchronous"))
     )
     yield in_yardsticks("41 features of a DRIVE image, one core", time, yardstick, 1.5)
+
+
+def cascade(data: Path, yardstick: float) -> Iterator[Figure]:
+    model, photographs = load_model("cascade"), sorted(data.glob("DRIVE/test/images/*"))
+    times = [median_seconds(partial(model.segment, read_photograph(str(path))), 1) for path in photographs]
+    yield in_yardsticks("Cascade, a DRIVE image, array to mask", statistics.mean(times), yardstick, 0.88)
+
+    def segment(paths: list[Path]) -> float:
+        with tempfile.TemporaryDirectory() as scratch:
+            return seconds(lambda: fabc("segment", *paths, "--out", scratch, "--workers", 1))
+
+    # The difference between two jobs leaves out their start-up.
+    hrf = sorted(data.glob("HRF/images/*"))
+    time = (segment(hrf) - segment(hrf[:3])) / (len(hrf) - 3)
+    yield in_yardsticks("Cascade, an HRF file to its stored result", time, yardstick, 1.85)
 
 
 def start_up(data: Path, yardstick: float) -> Iterator[Figure]:

@@ -18,7 +18,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def eyes(tmp_path_factory):
-    """A store of eight drawn eyes of mixed sizes: two a subject, six for training, two with a second label."""
+    """A store of eight drawn eyes: two a subject, six for training, and two with a second label."""
     from fabc_dask import ingest
     from tests.phantom import write_eyes
 
@@ -44,6 +44,10 @@ def client():
 
     with Client(
         processes=False,
-        protocol="tcp://", n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        protocol="tcp://",
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
     ) as started:
         yield started

@@ -138,7 +138,7 @@ def _sample_gradients(
         scale = UNIT / chance
         picked[count] = i
         packed[count] = (np.int64(np.rint(gradient * scale)) << 32) + np.int64(np.rint(curvature * scale))
-        count += np.uint32(lot >> np.uint64(32)) < chance * 2.0**32
+        count += int(np.uint32(lot >> np.uint64(32)) < chance * 2.0**32)
     return picked[:count], packed[:count]
 
 

@@ -41,7 +41,7 @@ def gaussian_taps(sigma: float, reach: int) -> Plane:
     return np.array([taps, taps * distance / variance, taps * curvature], np.float32)
 
 
-def centre(planes: Plane, shape: Shape) -> Plane:
+def centre(planes: np.ndarray, shape: Shape) -> Plane:
     """A view of the middle of the last two axes."""
     top, left = (planes.shape[-2] - shape[0]) // 2, (planes.shape[-1] - shape[1]) // 2
     return planes[..., top : top + shape[0], left : left + shape[1]]

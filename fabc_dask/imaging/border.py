@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from fabc_dask.jit import kernel
 
 
-def extend_border(plane: NDArray[np.float32], fov: NDArray[np.bool_], erosion: int) -> NDArray[np.float32]:
+def extend_border(plane: np.ndarray, fov: NDArray[np.bool_], erosion: int) -> NDArray[np.float32]:
     """Keep the field of view less `erosion` pixels of its rim, and grow that over the whole frame.
 
     It grows ring by ring, each new pixel the mean of its known neighbours (Soares et al. 2006).

@@ -13,7 +13,7 @@ STANDARD_DETAIL = 0.007
 DARKEST = 2 / 255
 
 
-def wide_blur(plane: Plane, sigma: float) -> Plane:
+def wide_blur(plane: np.ndarray, sigma: float) -> Plane:
     """A Gaussian blur, made on a coarse grid."""
     height, width = plane.shape
     step = max(1.0, sigma / 2)

@@ -66,5 +66,8 @@ class Window:
 def _resize(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     if image.shape[:2] == shape:
         return np.ascontiguousarray(image)
+    while image.shape[0] >= 3 * shape[0] and image.shape[1] >= 3 * shape[1]:
+        # Halving is the same average of areas, several times as fast.
+        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
     shrinking = shape[0] * shape[1] < image.shape[0] * image.shape[1]
     return cv2.resize(image, shape[::-1], interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC)

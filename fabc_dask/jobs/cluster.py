@@ -28,6 +28,8 @@ FEW_THREADS = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"),
     "ZARR_THREADING__MAX_WORKERS": str(ZARR_THREADS),
 }
+# Dask tells glibc to hand freed memory back at once, and then every plane of every image faults in afresh.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,13 @@ def _reach(cluster: Cluster) -> Client:
         return Client(cluster.scheduler, scheduler_file=cluster.scheduler_file)
     except Exception as error:  # A bad address, file or certificate each raise another kind.
         remote = cluster.scheduler or cluster.scheduler_file
-        raise FabcError(f"cannot reach the scheduler at {remote}: {error}") from error
+        no_certificate = "ssl_context" in str(error)
+        cause = (
+            "no TLS certificate is set up: point DASK_CONFIG at the cluster's dask.yaml"
+            if no_certificate
+            else error
+        )
+        raise FabcError(f"cannot reach the scheduler at {remote}: {cause}") from error
 
 
 @contextmanager
@@ -112,8 +120,9 @@ def _start(cluster: Cluster | None) -> Iterator[Client]:
 
     workers = (cluster and cluster.workers) or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
     processes = {"memory_limit": MEMORY_LIMIT // workers, "env": FEW_THREADS, "preload": [__name__]}
+    settings = {f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in KEEP_MEMORY.items()}
     with (
-        dask.config.set({"distributed.worker.profile.enabled": False}),
+        dask.config.set({"distributed.worker.profile.enabled": False, **settings}),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

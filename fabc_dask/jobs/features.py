@@ -21,7 +21,6 @@ from fabc_dask.methods.tiles import mirror, tile_sides
 from fabc_dask.store.dataset import read_image
 
 Chunks = int | tuple[int | Sequence[int], int | Sequence[int]]
-DEFAULT_CHUNKS = 512
 
 
 def image_features(
@@ -29,13 +28,13 @@ def image_features(
     fov: ArrayLike | None = None,
     *,
     standardise: bool = True,
-    chunks: Chunks = DEFAULT_CHUNKS,
+    chunks: Chunks | None = None,
 ) -> xr.DataArray:
     """FABC's 41 features of a photograph at its own size, as a lazy (feature, y, x) array.
 
-    `image` is an array, or one image of a store, such as `dataset.sel(image="01_test")`. A whole dataset gives
-    (image, feature, y, x), with NaN beyond each image's own size. `standardise=False` leaves lighting and
-    contrast as they are. The values do not depend on `chunks`.
+    `image` is an array, or one image of a store, such as `dataset.sel(image="01_test")`. A whole dataset
+    gives (image, feature, y, x), with NaN beyond each image's own size. `standardise=False` leaves lighting
+    and contrast as they are. The values do not depend on `chunks`.
     """
     method = make_method("fabc", {"standardise": standardise})
     if not isinstance(image, xr.Dataset):

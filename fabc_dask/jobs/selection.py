@@ -58,10 +58,12 @@ def select_labelled(stores: Store | Sequence[Store], split: str | None) -> Selec
     for number, (dataset, title) in enumerate(zip(datasets, titles, strict=True)):
         table = pd.DataFrame({column: dataset[column].values.tolist() for column in ("image", *COLUMNS)})
         table = table.assign(
-            store=number, place=np.arange(len(table)), labelled=dataset["labelled"].values[:, :1].any(axis=1)
+            store=number,
+            place=np.arange(len(table)),
+            labelled=np.asarray(dataset["labelled"].values[:, :1].any(axis=1)),
         )
-        if len(given) > 1:
-            table["image"] = f"{title}:" + table["image"]
+        if len(given) > 1:  # Without its folder: the names go into model files, which people share.
+            table["image"] = f"{os.path.basename(title.rstrip('/'))}:" + table["image"]
         if split is not None and (wanted := split.lower()) != ALL_SPLITS:
             wanted = "training" if wanted == "train" else wanted
             if wanted not in (present := set(table["split"])):

@@ -57,7 +57,7 @@ class Evaluation:
         rates = pd.Index(FALSE_POSITIVE_RATES, name="false_positive_rate")
         return cls(
             pd.concat([index, figures], axis=1),
-            second_observer.rename_axis(index.index.name),
+            second_observer.rename_axis("image"),
             pd.Series({"auc": area, **confusion.figures()}),
             pd.DataFrame([each.true_positive_rates for each in assessments], index.index, rates).T,
             left_out,

@@ -13,7 +13,7 @@ from fabc_dask.store.single_file import read_file, write_file
 
 FORMAT, FORMAT_VERSION = "fabc-dask model", 1
 SHIPPED = Path(__file__).with_name("shipped")
-DEFAULT_MODEL = "fabc"
+DEFAULT_MODEL = "cascade"
 
 
 def shipped_models() -> list[str]:

@@ -76,6 +76,7 @@ def test_a_stranger_is_refused(cluster, tmp_path, stranger):
     code, output = cluster.fabc("segment", "eyes", "--out", tmp_path / "out", "--scheduler", address, env=env)
     assert code == 2
     assert f"Error: cannot reach the scheduler at {address}" in output
+    assert ("no TLS certificate" in output) == (stranger == "no certificate")
     assert "Traceback" not in output
     assert not (tmp_path / "out/results.csv").exists()
 

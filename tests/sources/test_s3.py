@@ -1,9 +1,5 @@
 """Inputs on a real S3-compatible server: SeaweedFS on loopback."""
 
-import json
-import shutil
-import socket
-import subprocess
 from collections import Counter
 
 import fsspec
@@ -15,11 +11,11 @@ from fabc_dask.errors import ImageError
 from fabc_dask.sources.datasets import find_entries
 from fabc_dask.sources.decode import read_photograph
 from fabc_dask.sources.listing import Source, list_inputs
-from tests.loopback import free_port, kill, wait_until
 from tests.phantom import draw_eye
+from tests.seaweed import needs_seaweed, s3_server
 
 s3fs = pytest.importorskip("s3fs")
-pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not on PATH")
+pytestmark = needs_seaweed
 
 EYE = draw_eye()[0]
 ODD = ["a::b/c #1.png", "a[0]*?.png", "no extension", "Zürich/é +%20.png"]
@@ -28,46 +24,12 @@ MANY = [f"patient {number:04}/left.png" for number in range(1010)]  # more than 
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("s3"), free_port()
-    keys = {"accessKey": "dummy", "secretKey": "dummy"}
-    identity = {"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = [
-        f"-{part}.port{kind}={free_port()}"
-        for part in ("master", "volume", "filer")
-        for kind in ("", ".grpc")
-    ]
-    options = f"-s3 -s3.config=s3.json -s3.port={port} -s3.port.grpc={free_port()} -s3.port.iceberg=0"
-    command = [
-        "weed",
-        "server",
-        "-dir=.",
-        "-ip=127.0.0.1",
-        "-master.telemetry=false",
-        *ports,
-        *options.split(),
-    ]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    server = subprocess.Popen(command, cwd=folder, start_new_session=True, **quiet)
-
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    try:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-            settings = {"key": "dummy", "secret": "dummy", "endpoint_url": f"http://127.0.0.1:{port}"}
-            patch.setitem(fsspec.config.conf, "s3", settings)
-            wait_until(listening)
-            filesystem = fsspec.filesystem("s3")
-            filesystem.mkdir("eyes")
-            filesystem.pipe({f"eyes/many/{name}": b"x" for name in MANY})
-            for name in [*ODD, "out/masks/a.png", "old/results.zarr/zarr.json", "old/masks/a.png"]:
-                filesystem.pipe_file(f"eyes/odd/{name}", imagecodecs.png_encode(EYE))
-            yield filesystem
-    finally:
-        kill(server)
+    with s3_server(tmp_path_factory.mktemp("seaweed")):
+        filesystem = fsspec.filesystem("s3")
+        filesystem.pipe({f"eyes/many/{name}": b"x" for name in MANY})
+        for name in [*ODD, "out/masks/a.png", "old/results.zarr/zarr.json", "old/masks/a.png"]:
+            filesystem.pipe_file(f"eyes/odd/{name}", imagecodecs.png_encode(EYE))
+        yield filesystem
 
 
 @pytest.fixture
@@ -121,6 +83,6 @@ def test_a_missing_key_fails_an_image_but_a_missing_bucket_or_wrong_keys_do_not(
         read_photograph("s3://eyes/gone.png")
     with pytest.raises(FileNotFoundError, match="bucket"):
         read_photograph("s3://gone/a.png")
-    monkeypatch.setitem(fsspec.config.conf["s3"], "secret", "wrong")
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"key": "dummy", "secret": "wrong"})
     with pytest.raises(PermissionError):
         read_photograph("s3://eyes/odd/no extension")

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from fabc_dask.errors import FabcError
-from fabc_dask.jobs.cluster import FEW_THREADS
+from fabc_dask.jobs.cluster import FEW_THREADS, KEEP_MEMORY
 
 IDLE_SECONDS = 30
 
@@ -67,7 +67,7 @@ class Child:
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({self._timeout})"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **FEW_THREADS, "PYTHONPATH": os.pathsep.join(sys.path)},
+            env={**os.environ, **FEW_THREADS, **KEEP_MEMORY, "PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C is for the parent to handle.
         )
         try:

@@ -12,7 +12,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 
 from fabc_dask.errors import FabcError
 from fabc_dask.jobs.archive.state import Status
@@ -57,9 +57,10 @@ class Claim:
 
     def read(self) -> Status | None:
         try:
-            return Status(**json.loads(self.folder.read(self.key) or b""))
+            said = json.loads(self.folder.read(self.key) or b"")
         except ValueError:  # There has been no job, or one died before it wrote a word.
             return None
+        return Status(**{field.name: said[field.name] for field in fields(Status) if field.name in said})
 
 
 def latest_claim(folder: Folder, kind: str) -> Claim:

@@ -1,10 +1,6 @@
 """Input and output on a real S3 server on loopback."""
 
-import os
-import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import fsspec
 import pytest
@@ -17,44 +13,16 @@ from fabc_dask.store.dataset import open_dataset
 from fabc_dask.store.folder import Folder
 from tests.jobs.archive.fakes import FakeModel, assert_complete, draw, draw_archive, run
 from tests.jobs.archive.test_ingest import assert_holds, draw_set
-from tests.loopback import free_port, kill, wait_until
+from tests.loopback import kill, wait_until
+from tests.seaweed import needs_seaweed, s3_server
 
-s3fs = pytest.importorskip("s3fs")
-pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not installed")
+pytestmark = needs_seaweed
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("seaweed")
-    services = ("master", "volume", "filer", "s3")
-    ports = {f"{service}.port{kind}": free_port() for service in services for kind in ("", ".grpc")}
-    command = ["weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
-    command += ["-master.volumeSizeLimitMB=64", "-volume.max=20", "-master.raftHashicorp"]
-    command += ["-master.telemetry=false", "-s3.port.iceberg=0"]
-    command += [f"-{name}={port}" for name, port in ports.items()]
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
-        patch.setenv("AWS_ACCESS_KEY_ID", "dummy")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{ports['s3.port']}")
-        patch.setenv("NO_PROXY", "127.0.0.1")
-        process = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL, start_new_session=True)
-        s3fs.S3FileSystem.clear_instance_cache()
-
-        def is_ready():
-            with suppress(Exception):
-                fsspec.filesystem("s3").makedirs("eyes", exist_ok=True)
-                # Large enough to make the bucket's volumes, which fails when several writes ask at once.
-                return fsspec.filesystem("s3").pipe_file("eyes/ready", bytes(2**20))
-
-        try:
-            wait_until(is_ready)
-            yield process
-        finally:
-            kill(process)
-            s3fs.S3FileSystem.clear_instance_cache()
+    with s3_server(tmp_path_factory.mktemp("seaweed")) as process:
+        yield process
 
 
 def upload(folder, url):

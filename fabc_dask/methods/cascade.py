@@ -1,0 +1,92 @@
+"""The cascade: boosted trees in stages, each of which sees the map that the one before has drawn.
+
+The first stage discards plain background. Each patch stage looks again at what is left, through learned
+filters that lie along the local vessel. The last ranks and calibrates every pixel.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from fabc_dask.boosting.logistic import MAX_SAMPLES
+from fabc_dask.features.shape import SHAPE_NAMES
+from fabc_dask.methods.cascade_scene import (
+    FIRST_FEATURES,
+    LAST_HALO,
+    LAST_PLANES,
+    LAST_SIGMAS,
+    PATCH_INPUTS,
+    last_features,
+)
+from fabc_dask.methods.cascade_stages import Stage, run_stages
+from fabc_dask.methods.protocol import Floats, Mask, Method, Parameters, Prepared, Training
+
+
+class CascadeParameters(Parameters):
+    # A photograph whose field of view is between these two keeps its own scale.
+    smallest_diameter: float = Field(540, ge=32, le=2000)
+    fov_diameter: float = Field(800, ge=32, le=2000)
+    patch_stages: int = Field(3, ge=0, le=8)
+    # The first patch stage sees the most pixels, and has half as many.
+    filters: int = Field(64, ge=2, le=256)
+    epochs: float = Field(8, gt=0, le=1000)
+    trees: int = Field(60, ge=1, le=5000)
+    dense_trees: int = Field(32, ge=1, le=5000)
+    # Each stage draws this many samples, from about this many variations of the photographs in all.
+    samples: int = Field(1_500_000, ge=1000, le=MAX_SAMPLES // 2)
+    views: int = Field(215, ge=1)
+    varied_share: float = Field(0.6, ge=0, le=1)
+
+    def working_diameter(self, diameter: float) -> float:
+        return min(max(diameter, self.smallest_diameter), self.fov_diameter)
+
+
+class Cascade(Method):
+    name = "cascade"
+    parameter_type = CascadeParameters
+    parameters: CascadeParameters
+    halo = LAST_HALO
+    feature_names = (*LAST_PLANES, *(f"map_{name}_{sigma}" for sigma in LAST_SIGMAS for name in SHAPE_NAMES))
+
+    def __init__(self, parameters: CascadeParameters, learned: Mapping[str, Any] | None = None) -> None:
+        self.parameters = parameters
+        if learned is None:
+            return
+        inputs = (FIRST_FEATURES, *(PATCH_INPUTS,) * parameters.patch_stages, len(self.feature_names))
+        self.stages = [Stage.restore(*pair) for pair in zip(learned["stages"], inputs, strict=True)]
+        if [stage.filters is not None for stage in self.stages] != [size == PATCH_INPUTS for size in inputs]:
+            raise ValueError("filters belong to the patch stages")
+        self.threshold = float(learned["threshold"])
+
+    def learned(self) -> dict[str, Any]:
+        return {"threshold": self.threshold, "stages": [stage.describe() for stage in self.stages]}
+
+    def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
+        # Together the earlier stages reach so far that tiles would be mostly halo, and the scale is bounded.
+        return Prepared(run_stages(self.stages[:-1], photograph, fov).last_planes())
+
+    def features(self, tile: Floats, constants: tuple[float, ...]) -> Floats:
+        return last_features(tile)
+
+    def score(self, features: Floats) -> Floats:
+        log_odds = features[LAST_PLANES.index("log_odds")].copy()
+        self.stages[-1].trees.add_to(
+            log_odds.ravel(), np.ascontiguousarray(features).reshape(len(features), -1)
+        )
+        return log_odds
+
+    def fit(self, training: Training) -> Iterator[Self]:
+        """A stage's features depend on the stages before it, so folds share nothing, and take turns."""
+        from fabc_dask.methods.cascade_training import best_threshold, fit_stages
+
+        for held_out in map(set, training.held_out):
+            positions = [position for position in range(training.image_count) if position not in held_out]
+            fitted = type(self)(self.parameters)
+            fitted.stages = fit_stages(training, positions, self.parameters)
+            fitted.threshold = self.parameters.threshold or 0.0
+            if self.parameters.threshold is None:
+                fitted.threshold = best_threshold(training, positions, fitted)
+            yield fitted
