@@ -23,7 +23,7 @@ from fabc_dask.scoring.roc import FALSE_POSITIVE_RATES
 from fabc_dask.scoring.splits import Split, make_splits
 from fabc_dask.store.folder import absolute
 from fabc_dask.store.folds import write_table
-from fabc_dask.store.models import load_model, shipped_models
+from fabc_dask.store.models import load_model
 from fabc_dask.store.records import fingerprint
 
 # Vostatek et al. ran one fixed model of Sofka's method, and the cascade is slow to train.
@@ -84,9 +84,7 @@ def compare(
         repeats=repeats,
         published=published,
     )
-    if not (methods or models):
-        models = [name for name in DEFAULT_MODELS if name in shipped_models()]
-    given = _name_models(models, taken=[*unfitted, SECOND_OBSERVER])
+    given = _name_models(models if methods or models else DEFAULT_MODELS, taken=[*unfitted, SECOND_OBSERVER])
     sets = [
         _open(name, store, _by_set(splits, named).get(name), repeats, seed) for name, store in named.items()
     ]
@@ -126,6 +124,8 @@ def compare(
                         f"{each.name}: {name} trained on the subjects of {seen} test images, "
                         "which its figures leave out."
                     )
+        if "sofka" in (*unfitted, *(model.method for model in given.values())):
+            notes.append("sofka is a reconstruction after Sofka and Stewart, not their program.")
         if not trials:
             raise FabcError("the models trained on all the test images")
         scores = run_trials(study, trials)

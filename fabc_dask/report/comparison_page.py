@@ -20,7 +20,7 @@ def _embedded(data: bytes, kind: str) -> str:
 
 def _svg(figure: Figure) -> str:
     file = io.BytesIO()
-    figure.savefig(file, format="svg", metadata={"Date": None})
+    figure.savefig(file, format="svg", bbox_inches="tight", metadata={"Date": None})
     return _embedded(file.getvalue(), "svg+xml")
 
 

@@ -19,7 +19,7 @@ def _legend(figure: Figure, entries: dict[str, Line2D]) -> None:
         entries.values(),
         map(_literal, entries),
         loc="outside lower center",
-        ncols=min(len(entries), 7),
+        ncols=min(len(entries), int(figure.get_figwidth() / 1.5)),
         frameon=False,
     )
 
