@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 if TYPE_CHECKING:
     from distributed import Client, Future, Worker
+
+
+def send(client: Client, value: Any) -> Future:
+    """Put a value on the cluster once. As a task's result, unlike scattered data, it outlives any worker."""
+    return client.submit(lambda: value, key=f"sent-{uuid.uuid4().hex}")
 
 
 class DaskExecutor:
@@ -32,7 +36,8 @@ class DaskExecutor:
             for worker in threads
             if turn < threads[worker]
         ]
-        bounds = np.linspace(0, len(parts), min(len(parts), len(places) or 1) + 1).round().astype(int)
+        shares = min(len(parts), len(places) or 1)
+        bounds = [len(parts) * share // shares for share in range(shares + 1)]
         return [
             self._client.submit(
                 function,

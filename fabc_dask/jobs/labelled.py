@@ -16,7 +16,7 @@ from distributed import Client, Future, as_completed
 from fabc_dask.boosting.executor import Executor
 from fabc_dask.boosting.shards import Samples
 from fabc_dask.errors import FabcError, ImageError
-from fabc_dask.jobs.executor import DaskExecutor
+from fabc_dask.jobs.executor import DaskExecutor, send
 from fabc_dask.jobs.features import lazy_stack
 from fabc_dask.jobs.progress import progress
 from fabc_dask.jobs.selection import Selection
@@ -44,9 +44,7 @@ def _reduce_stacks(
 ) -> Iterator[tuple[int, Future]]:
     """Yield each position in `methods` with its finished future. No stack outlives the task that makes it."""
     distinct = {id(method): method for method in methods.values()}
-    sent = {
-        key: client.submit(partial(_same, method), key=_key("method")) for key, method in distinct.items()
-    }
+    sent = {key: send(client, method) for key, method in distinct.items()}
     positions = list(methods)
     large = any((method.parameters.fov_diameter or np.inf) > LARGE_DIAMETER for method in distinct.values())
     window = (2 if large else IMAGES_IN_FLIGHT_PER_THREAD) * max(1, sum(client.nthreads().values()))
@@ -70,10 +68,6 @@ def _reduce_stacks(
 
 def _key(name: str) -> str:
     return f"{name}-{uuid.uuid4().hex}"
-
-
-def _same(value: Any) -> Any:
-    return value
 
 
 def _as_finished(futures: Collection[Future]) -> Iterator[Future]:
@@ -129,7 +123,7 @@ class ClusterTraining:
     def each(
         self, function: Callable[..., Any], positions: Sequence[int], seed: Sequence[int], description: str
     ) -> list[Future]:
-        sent = self._client.submit(partial(_same, function), key=_key("function"))
+        sent = send(self._client, function)
         calls = (
             partial(_on_image, self._selection.image(i), (*seed, self._image_seed(i))) for i in positions
         )

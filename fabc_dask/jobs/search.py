@@ -11,6 +11,7 @@ import xarray as xr
 
 from fabc_dask.errors import FabcError
 from fabc_dask.jobs.cluster import Cluster
+from fabc_dask.jobs.executor import send
 from fabc_dask.jobs.labelled import ClusterTraining, assess_images
 from fabc_dask.jobs.progress import progress
 from fabc_dask.jobs.selection import Selection, select_labelled
@@ -125,7 +126,7 @@ def _mean_figures(
     keys = [fingerprint("sweep", image_key(tuning, i)) for i in range(len(tuning))]
     if unscored := [i for i, key in enumerate(keys) if key not in study.records]:
         by_fold = _fit_families(study, tuning, families(points), fold_of)
-        sent = cache(lambda fold: study.send(by_fold[fold]))
+        sent = cache(lambda fold: send(study.client, by_fold[fold]))
         calls = {keys[i]: (on_image(_sweep, tuning, i), sent(fold_of[i])) for i in unscored}
         for key, figures in study.run("Searching", calls):
             study.records[key] = figures

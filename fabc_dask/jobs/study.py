@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
-from distributed import Client, Future, as_completed
+from distributed import Client, as_completed
 
 from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.jobs.archive.engine import claim_output
@@ -36,10 +36,6 @@ class Study:
     @cached_property
     def client(self) -> Client:
         return self._start()
-
-    def send(self, value: Any) -> Future:
-        """Put a value on the cluster once, as a task, so that it outlives any worker."""
-        return self.client.submit(partial(_same, value), key=f"sent-{uuid.uuid4().hex}")
 
     def run(self, description: str, calls: Mapping[Key, tuple[Any, ...]]) -> Iterator[tuple[Key, Any]]:
         """Make each call, a function and its arguments, and yield its key and result as it ends."""
@@ -73,10 +69,6 @@ def open_study(
     paths = [path for each in selections for path in each.paths]
     with claim_output(folder, command, settings, needs=files), ExitStack() as stack:
         yield Study(folder, lambda: stack.enter_context(connect(cluster, paths=paths)))
-
-
-def _same(value: Any) -> Any:
-    return value
 
 
 def subject_numbers(selection: Selection) -> np.ndarray:

@@ -26,22 +26,22 @@ from fabc_dask.methods.protocol import Floats, Mask, Method, Parameters, Prepare
 
 
 class CascadeParameters(Parameters):
-    # A photograph whose field of view is between these two keeps its own scale.
+    # The working diameter is half the photograph's own, as few cameras resolve more, but between these two.
     smallest_diameter: float = Field(540, ge=32, le=2000)
-    fov_diameter: float = Field(800, ge=32, le=2000)
+    fov_diameter: float = Field(860, ge=32, le=2000)
     patch_stages: int = Field(3, ge=0, le=8)
     # The first patch stage sees the most pixels, and has half as many.
     filters: int = Field(64, ge=2, le=256)
-    epochs: float = Field(8, gt=0, le=1000)
+    epochs: float = Field(12, gt=0, le=1000)
     trees: int = Field(60, ge=1, le=5000)
     dense_trees: int = Field(32, ge=1, le=5000)
     # Each stage draws this many samples, from about this many variations of the photographs in all.
     samples: int = Field(1_500_000, ge=1000, le=MAX_SAMPLES // 2)
-    views: int = Field(215, ge=1)
-    varied_share: float = Field(0.6, ge=0, le=1)
+    views: int = Field(258, ge=1)
+    varied_share: float = Field(0.5, ge=0, le=1)
 
     def working_diameter(self, diameter: float) -> float:
-        return min(max(diameter, self.smallest_diameter), self.fov_diameter)
+        return min(max(diameter / 2, self.smallest_diameter), self.fov_diameter)
 
 
 class Cascade(Method):

@@ -134,9 +134,9 @@ class Scene:
                 tile = self.planes[: RIM + 1, top - MARGIN : bottom + MARGIN, left - MARGIN : right + MARGIN]
                 yield (slice(top, bottom), slice(left, right)), shape_stack(tile, FIRST_SIGMAS, MARGIN)
 
-    def candidates(self, floor: float) -> Pixels:
-        """Flat positions of the pixels that are not plain background."""
-        return np.flatnonzero((self.log_odds > floor) & self.fov)
+    def candidates(self, floor: float, ceiling: float) -> Pixels:
+        """Flat positions of the pixels that are still in doubt."""
+        return np.flatnonzero((self.log_odds > floor) & (self.log_odds < ceiling) & self.fov)
 
     def _map(self) -> Floats:
         """The square root of the probability, in which faint vessels show too."""

@@ -11,8 +11,8 @@ from fabc_dask.boosting.trees import Trees
 from fabc_dask.methods.cascade_scene import NEIGHBOURHOOD, Scene
 from fabc_dask.methods.protocol import Floats, Mask
 
-# The first patch stage looks only at pixels whose log-odds are above the first of these, and so on.
-CANDIDATE_FLOORS = (-3.7, -3.2, -2.7)
+# Each patch stage in turn looks only at pixels whose log-odds so far lie in its range.
+CANDIDATE_RANGES = ((-3.7, np.inf), (-3.1, np.inf), (-2.5, 3.0))
 # Inputs that the trees also see unfiltered: the neighbourhood's figures, the scale and the log-odds so far.
 UNFILTERED = len(NEIGHBOURHOOD) + 2
 BLOCK_PIXELS = 512
@@ -53,8 +53,8 @@ class Stage(NamedTuple):
         return cls(trees, filters)
 
 
-def candidate_floor(stage: int) -> float:
-    return CANDIDATE_FLOORS[min(stage, len(CANDIDATE_FLOORS)) - 1]
+def candidate_range(stage: int) -> tuple[float, float]:
+    return CANDIDATE_RANGES[min(stage, len(CANDIDATE_RANGES)) - 1]
 
 
 def filter_features(filters: Filters, inputs: Floats) -> Floats:
@@ -76,7 +76,7 @@ def run_stages(stages: Sequence[Stage], photograph: NDArray[np.uint8], fov: Mask
                 np.copyto(scene.log_odds[strip], margin, where=scene.fov[strip])
             scene.first_log_odds = scene.log_odds.copy()
             continue
-        pixels = scene.candidates(candidate_floor(number))
+        pixels = scene.candidates(*candidate_range(number))
         margins = np.empty(len(pixels), np.float32)
         for part, inputs in scene.patches(pixels, scene.frames(pixels), BLOCK_PIXELS):
             features = filter_features(filters, inputs)

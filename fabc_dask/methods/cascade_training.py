@@ -28,7 +28,7 @@ from fabc_dask.methods.cascade_scene import (
     Scene,
     last_features,
 )
-from fabc_dask.methods.cascade_stages import Stage, candidate_floor, filter_features, run_stages
+from fabc_dask.methods.cascade_stages import Stage, candidate_range, filter_features, run_stages
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.protocol import Floats, Mask, Method, Training
 from fabc_dask.methods.tiles import mirror
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 BINS, DEPTH, RIDGE = 64, 6, 20.0
 # Variations are this much larger or smaller than the working scale, as a logarithm.
 SCALE_SPREAD = 0.22
+POSING_SHARE, POSED_DIAMETERS = 0.2, (800, 2400)
 # The first and the last stage have fewer features, and so need fewer samples.
 DENSE_SHARE = 0.5
 LABEL_STEPS = 127
@@ -73,7 +74,7 @@ def fit_stages(training: Training, positions: Sequence[int], parameters: Cascade
     stages.append(Stage(boost(parts, parameters.dense_trees, 0.4)))
     for number in range(parameters.patch_stages):
         count = parameters.filters if number else parameters.filters // 2
-        parts = draw(partial(_take_patches, candidate_floor(len(stages))), 1)
+        parts = draw(partial(_take_patches, candidate_range(len(stages))), 1)
         learning = executor.submit(learn_filters, parts, count, parameters.epochs, parameters.seed)
         with training.progress(f"Stage {len(stages) + 1} of {total}: learning filters", None):
             [filters] = executor.gather([learning])
@@ -115,7 +116,10 @@ def _views(
     for view in range(views):
         plain = (view + lot) / views >= parameters.varied_share
         zoom = 1 if plain else np.exp(rng.uniform(-SCALE_SPREAD, SCALE_SPREAD))
-        window = Window.around(fov, diameter, parameters.working_diameter(diameter) * zoom)
+        # Now and then it poses as the picture of a camera with more pixels, or fewer.
+        posing = not plain and rng.random() < POSING_SHARE
+        pretended = np.exp(rng.uniform(*np.log(POSED_DIAMETERS))) if posing else diameter
+        window = Window.around(fov, diameter, parameters.working_diameter(pretended) * zoom)
         picture, inside, vessels = (
             window.to_working(photograph),
             window.coverage(fov) > 0.5,
@@ -138,9 +142,9 @@ def _take_first(
 
 
 def _take_patches(
-    floor: float, scene: Scene, vessels: Floats, count: int, rng: np.random.Generator
+    bounds: tuple[float, float], scene: Scene, vessels: Floats, count: int, rng: np.random.Generator
 ) -> Examples:
-    pixels = _choose(scene.candidates(floor), count, rng)
+    pixels = _choose(scene.candidates(*bounds), count, rng)
     frames, targets = scene.frames(pixels), np.empty((len(pixels), len(LABELS)), np.float32)
     corners = np.empty((1, *vessels.shape), np.uint32)
     pack_corners(vessels, LABEL_STEPS, corners[0])

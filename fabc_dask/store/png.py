@@ -23,11 +23,13 @@ def _is_sealed(data: bytes) -> bool:
 
 
 def write_png(folder: Folder, key: str, plane: np.ndarray) -> None:
-    """Write a boolean plane as black and white, or a uint8 one as grey."""
+    """Write a boolean plane as black and white, or a uint8 one as grey or BGR."""
     if (earlier := folder.read(key)) is not None and not _is_sealed(earlier):
         raise ImageError(f"{key} has been edited, or was written by something else: move it away")
     pixels = plane * np.uint8(255) if plane.dtype == bool else plane
-    folder.write(key, _seal(cv2.imencode(".png", pixels)[1].tobytes()))
+    # Runs of black and white pack smaller and faster as they are than as differences.
+    options = [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE] if plane.dtype == bool else []
+    folder.write(key, _seal(cv2.imencode(".png", pixels, options)[1].tobytes()))
 
 
 def remove_png(folder: Folder, key: str) -> None:

@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 from distributed import Client, Future, KilledWorker
 
 from fabc_dask.jobs.archive.worker import Assignment, blame, dismiss_children, run_batch
+from fabc_dask.jobs.executor import send
 from fabc_dask.store.ledger import Row
 
 TICK_SECONDS = 0.5
@@ -40,8 +41,7 @@ def run_on_cluster(client: Client, assignment: Assignment, lines: deque[bytes]) 
 class _Window:
     def __init__(self, client: Client, assignment: Assignment) -> None:
         self.client, self.assignment = client, assignment
-        # As a task's result the model travels once to each worker, and unlike scattered data outlives them.
-        self.shared = client.submit(lambda: assignment, key=f"assignment-{assignment.token}")
+        self.shared = send(client, assignment)
         self.running: dict[Future, list[bytes]] = {}
         self.finished: SimpleQueue[Future] = SimpleQueue()
         self.seconds_per_image = BATCH_SECONDS
