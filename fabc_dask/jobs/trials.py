@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fabc_dask.jobs.executor import send
 from fabc_dask.jobs.selection import Selection
 from fabc_dask.jobs.study import Study, image_key, on_image
 from fabc_dask.methods.model import Model
@@ -78,7 +79,7 @@ def _apply(
     for key, trial in zip(keys, trials, strict=True):
         if key not in study.records:
             missing[trial.dataset, trial.position][key] = trial
-    sent, calls = cache(study.send), {}
+    sent, calls = cache(partial(send, study.client)), {}
     for (_, position), by_key in missing.items():
         selection = next(iter(by_key.values())).selection
         calls[tuple(by_key)] = (
