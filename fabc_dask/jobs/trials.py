@@ -79,7 +79,7 @@ def _apply(
     for key, trial in zip(keys, trials, strict=True):
         if key not in study.records:
             missing[trial.dataset, trial.position][key] = trial
-    sent, calls = cache(partial(send, study.client)), {}
+    sent, calls = cache(lambda model: send(study.client, model)), {}
     for (_, position), by_key in missing.items():
         selection = next(iter(by_key.values())).selection
         calls[tuple(by_key)] = (
