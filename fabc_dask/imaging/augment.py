@@ -35,8 +35,8 @@ def vary(
         grain = cv2.GaussianBlur(rng.standard_normal(picture.shape, np.float32), (0, 0), rng.uniform(0.3, 1))
         picture += grain * np.float32(rng.uniform(0, 3 / 255) / grain[::7].std())
     varied = np.rint(picture * 255).clip(0, 255).astype(np.uint8)
-    if rng.random() < 0.1:
-        grey = varied[..., 1] if rng.random() < 0.5 else cv2.cvtColor(varied, cv2.COLOR_RGB2GRAY)
+    if rng.random() < 0.35:
+        grey = varied[..., 1] if rng.random() < 0.3 else cv2.cvtColor(varied, cv2.COLOR_RGB2GRAY)
         varied = np.dstack([grey] * 3)
     if rng.random() < 0.3:
         _, jpeg = cv2.imencode(

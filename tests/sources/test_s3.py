@@ -26,7 +26,8 @@ MANY = [f"patient {number:04}/left.png" for number in range(1010)]  # more than 
 def s3(tmp_path_factory):
     with s3_server(tmp_path_factory.mktemp("seaweed")):
         filesystem = fsspec.filesystem("s3")
-        filesystem.pipe({f"eyes/many/{name}": b"x" for name in MANY})
+        # One at a time: SeaweedFS drops its own connections under a burst of uploads.
+        filesystem.pipe({f"eyes/many/{name}": b"x" for name in MANY}, batch_size=1)
         for name in [*ODD, "out/masks/a.png", "old/results.zarr/zarr.json", "old/masks/a.png"]:
             filesystem.pipe_file(f"eyes/odd/{name}", imagecodecs.png_encode(EYE))
         yield filesystem
