@@ -154,7 +154,7 @@ class Bench:
     def sizes(self) -> Iterator[Figure]:
         """The one size has the mean area of the many. Up to 3% is taken for noise."""
         count = self.options.images
-        grid = itertools.product(range(1400, 1600), range(100))
+        grid = itertools.product(range(800, 1000), range(100))
         many = [
             (height, height - 50 - narrower)
             for height, narrower in random.Random(0).sample(list(grid), count)

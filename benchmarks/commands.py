@@ -1,5 +1,6 @@
 """The features, and whole commands as a user types them."""
 
+import json
 import shutil
 import statistics
 import subprocess
@@ -8,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -24,8 +26,8 @@ from fabc_dask.store.models import load_model
 FABC = [str(Path(sys.executable).with_name("fabc"))]
 
 
-def fabc(*arguments: object) -> None:
-    subprocess.run([*FABC, *map(str, arguments)], check=True, capture_output=True)
+def fabc(*arguments: object) -> bytes:
+    return subprocess.run([*FABC, *map(str, arguments)], check=True, capture_output=True).stdout
 
 
 def in_yardsticks(work: str, time: float, yardstick: float, target: float) -> Figure:
@@ -66,8 +68,11 @@ def start_up(data: Path, yardstick: float) -> Iterator[Figure]:
 
 
 def leave_one_out(store: Path, yardstick: float) -> Iterator[Figure]:
-    time = seconds(lambda: fabc("crossval", store, "--method", "fabc", "--workers", 2))
-    yield in_yardsticks("fabc crossval, two cores", time, yardstick, 250)
+    start = time.perf_counter()
+    means = json.loads(fabc("crossval", store, "--method", "fabc", "--workers", 2, "--json"))
+    figure = in_yardsticks("fabc crossval, two cores", time.perf_counter() - start, yardstick, 250)
+    scores = (f"{name} {means[name]:.4f}" for name in ("auc", "accuracy_frame", "accuracy", "dice"))
+    yield replace(figure, detail="; ".join([figure.detail, *scores]))
 
 
 def feature_memory(data: Path) -> Iterator[Figure]:
