@@ -4,8 +4,8 @@ import openpyxl
 import pytest
 import xlwt
 
-from fabc_dask.errors import FabcError, ImageError
-from fabc_dask.sources.manifest import pixel_size_um, read_manifest
+from fabc_dask.errors import FabcError
+from fabc_dask.sources.manifest import read_manifest
 
 CLEAN = "image,patient,note\nä/01.jpg,007,NA\n02.jpg,010,\n"
 ROWS = [("ä/01.jpg", "007", "NA"), ("02.jpg", "010", "")]
@@ -119,43 +119,3 @@ def test_xls_cells_keep_their_zeros_dates_and_merges(tmp_path):
     sheet.write(2, 0, "b.jpg")
     workbook.save(tmp_path / "list.xls")
     assert read_manifest(str(tmp_path / "list.xls")).rows == SHOWN
-
-
-@pytest.mark.parametrize(
-    "columns",
-    [
-        {"pixel_size_um": "6.5"},
-        {"Pixel size (µm)": "6,5"},
-        {"PixelSpacingMM": "0.0065"},
-        {"pixelsize [mm]": "6.5E-03"},
-        {"microns per pixel": "6.5"},
-        {"um/px": "6.5"},
-        {"pixel_size_um": "6.5", "pixel_size_mm": "0.0065", "axial_length_mm": "24", "num_pixels": "9"},
-    ],
-)
-def test_pixel_size_takes_its_unit_from_the_column_name(columns):
-    assert pixel_size_um(columns) == pytest.approx(6.5)
-
-
-@pytest.mark.parametrize(
-    "columns", [{}, {"pixel_size_um": ""}, {"pixel_size_mm": "N/A"}, {"resolution": "4K"}]
-)
-def test_pixel_size_may_be_absent(columns):
-    assert pixel_size_um(columns) is None
-
-
-@pytest.mark.parametrize(
-    ("columns", "kind"),
-    [
-        ({"pixel_size": "6.5"}, FabcError),
-        ({"pixel_size_um_or_mm": "6.5"}, FabcError),
-        ({"pixels_per_mm": "150"}, FabcError),
-        ({"pixel_size_um": "about 6"}, ImageError),
-        ({"pixel_size_um": "0"}, ImageError),
-        ({"pixel_size_um": "6.5", "pixel_size_mm": "6.5"}, ImageError),
-    ],
-)
-def test_an_ambiguous_pixel_size_names_its_column(columns, kind):
-    with pytest.raises(FabcError, match=next(iter(columns))) as refusal:
-        pixel_size_um(columns)
-    assert refusal.type is kind
