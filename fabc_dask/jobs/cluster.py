@@ -74,7 +74,11 @@ def connect(cluster: Cluster | None = None, *, paths: Sequence[str] = ()) -> Ite
     Without one, that is the caller's own client, or else threads in this process, which unlike
     processes need no `__main__` guard in the calling script.
     """
+    from threadpoolctl import threadpool_limits
+
     with ExitStack() as stack:
+        # For workers in this process. More BLAS threads would add in another order, and change a model.
+        stack.enter_context(threadpool_limits(1))
         if cluster in (None, Cluster()) and (client := callers_client()) is not None:
             check_workers(client, paths)
         elif cluster is not None and (cluster.scheduler or cluster.scheduler_file):
@@ -194,8 +198,11 @@ def describe_mismatch(version: str, paths: Sequence[str]) -> str:
 
 
 def limit_threads() -> None:
-    """Dask supplies the parallelism, but limits only BLAS and OpenMP."""
+    """Dask supplies the parallelism, but limits only BLAS and OpenMP, and only under a nanny."""
+    from threadpoolctl import threadpool_limits
+
     os.environ.update(FEW_THREADS)
+    threadpool_limits(1)
     if "cv2" in sys.modules:
         sys.modules["cv2"].setNumThreads(1)
     if "zarr" in sys.modules:

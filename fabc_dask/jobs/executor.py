@@ -50,7 +50,7 @@ class DaskExecutor:
         ]
 
     def run(self, function: Callable[..., Any], shards: Sequence[Future], *args: Any) -> list[Any]:
-        """Workers that hold a shard are asked directly, which takes a fifth of a task's round trip.
+        """Workers that hold a shard are asked directly, which is much quicker than a task.
 
         A shard that nobody answers for gets a task, for which Dask waits for it or computes it again.
         """
