@@ -2,15 +2,17 @@
 
 import argparse
 import itertools
+import multiprocessing
 import random
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -20,19 +22,21 @@ import numpy as np
 import pandas as pd
 import psutil
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from benchmarks.commands import FABC, fabc
 from benchmarks.table import Figure
-from benchmarks.yardstick import yardstick
+from benchmarks.yardstick import median_seconds, yardstick
 from fabc_dask.jobs import segment
 from fabc_dask.jobs.archive.lease import Claim
 from fabc_dask.jobs.cluster import Cluster
 from fabc_dask.methods.registry import make_method
+from fabc_dask.sources.decode import read_photograph
 from fabc_dask.store.ledger import Row
 from fabc_dask.store.models import load_model, save_model
 from tests.loopback import Processes, kill
 
-PARTS = ("overhead", "workers", "scale", "sizes", "memory", "kills")
+PARTS = ("overhead", "workers", "cores", "scale", "sizes", "memory", "kills")
 SMALL_SIDE = 64
 
 
@@ -63,6 +67,12 @@ def peak_bytes(process: psutil.Process) -> int:
     with suppress(OSError, IndexError):
         return 1024 * int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
     return process.memory_info().rss
+
+
+def model_seconds(path: Path) -> float:
+    cv2.setNumThreads(1)
+    with threadpool_limits(1):
+        return median_seconds(partial(load_model().segment, read_photograph(str(path))), 20)
 
 
 class TimedSegment(segment._Segment):
@@ -128,6 +138,16 @@ class Bench:
         target = 1.85 if many == 2 else many * 13 / 16
         detail = f"{one:.0f} s and {all_:.0f} s"
         yield Figure(f"{many} workers against one", one / all_, "x", at_least=target, detail=detail)
+
+    def cores(self) -> Iterator[Figure]:
+        """The most that more workers could gain here: the model alone, in processes that share nothing."""
+
+        def seconds(count: int) -> float:
+            with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
+                return max(pool.map(model_seconds, [self.options.data / "HRF/images/01_h.jpg"] * count))
+
+        many = self.options.workers
+        yield Figure(f"{many} bare processes against one", many * seconds(1) / seconds(many), "x", at_least=1)
 
     def scale(self) -> Iterator[Figure]:
         job, large, runs = self.options.job, self.options.small_images, []
