@@ -10,6 +10,10 @@ from .jobs.demo import demo as demo
 from .jobs.evaluate import evaluate as evaluate
 from .jobs.features import image_features as image_features
 from .jobs.ingest import ingest as ingest
+from .jobs.measure import measure as measure
+from .jobs.measure import measure_files as measure_files
+from .jobs.review import draw_overlays as draw_overlays
+from .jobs.review import export as export
 from .jobs.search import search as search
 from .jobs.segment import segment_files as segment_files
 from .jobs.segment_array import segment as segment

@@ -11,6 +11,13 @@ import fabc_dask
 from fabc_dask.cli.shell import main, on_cluster, print_rows
 
 model_option = click.option("--model", metavar="MODEL", help="A model file, or the name of a shipped model.")
+out_option = click.option(
+    "--out", metavar="DIR", required=True, help="The folder for results. A rerun resumes there."
+)
+segments_option = click.option(
+    "--segments", is_flag=True, help="Also write a table of single vessel segments."
+)
+bright_option = click.option("--bright-vessels", is_flag=True, help="The photographs are angiograms.")
 timeout_option = click.option(
     "--timeout",
     type=click.FloatRange(0, min_open=True),
@@ -28,16 +35,54 @@ def demo(out: str) -> None:
 
 @main.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
-@click.option("--out", metavar="DIR", required=True, help="The folder for results. A rerun resumes there.")
+@out_option
 @model_option
 @click.option("--probabilities", is_flag=True, help="Also write each probability map as a grey PNG.")
 @click.option("--masks/--no-masks", default=True, help="Write PNG masks. results.zarr has them in any case.")
-@click.option("--bright-vessels", is_flag=True, help="The photographs are angiograms.")
+@click.option(
+    "--measurements/--no-measurements", default=True, help="Judge quality, and measure the vessels."
+)
+@segments_option
+@bright_option
 @timeout_option
 @on_cluster
 def segment(**options: Any) -> None:
-    """Segment files, folders, manifests, stores or URLs."""
-    sys.exit(print_rows(fabc_dask.segment_files(**options), os.path.join(options["out"], "results.csv")))
+    """Segment and measure files, folders, manifests, stores or URLs."""
+    where = " and ".join(os.path.join(options["out"], name) for name in ("results.csv", "report.html"))
+    sys.exit(print_rows(fabc_dask.segment_files(**options), where))
+
+
+@main.command()
+@click.argument("inputs", metavar="MASKS...", nargs=-1, required=True)
+@out_option
+@click.option(
+    "--photographs", metavar="DIR", help="The masks' photographs, for calibre and the field of view."
+)
+@click.option("--fovs", metavar="DIR", help="A folder of field-of-view masks.")
+@segments_option
+@bright_option
+@timeout_option
+@on_cluster
+def measure(**options: Any) -> None:
+    """Measure vessel masks that you already have."""
+    sys.exit(print_rows(fabc_dask.measure_files(**options), os.path.join(options["out"], "results.csv")))
+
+
+@main.command()
+@click.argument("results", metavar="DIR")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+def overlay(results: str, sources: tuple[str, ...]) -> None:
+    """Draw segmented images' vessels on their photographs, in DIR/overlays."""
+    click.echo("\n".join(fabc_dask.draw_overlays(results, sources)))
+
+
+@main.command()
+@click.argument("results", metavar="DIR")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option("--out", metavar="DIR", required=True, help="The folder for the images.")
+def export(results: str, sources: tuple[str, ...], out: str) -> None:
+    """Write segmented images with their masks as OME-Zarr."""
+    click.echo("\n".join(fabc_dask.export(results, sources, out)))
 
 
 @main.command()
@@ -49,7 +94,7 @@ def run(config: str, cluster: Any) -> None:
 
     exit_status = 0
     for step, result in run_steps(read_config(config), cluster):
-        if step.command in ("ingest", "features", "segment"):
+        if step.command in ("ingest", "features", "segment", "measure"):
             exit_status |= print_rows(result, step.settings.get("out") or step.settings["store"])
         else:
             click.echo(result)

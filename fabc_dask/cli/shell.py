@@ -76,5 +76,7 @@ def print_rows(table: Any, where: str) -> int:
         click.echo(f"Failed: {error}" if name in error else f"Failed: {name}: {error}", err=True)
     if len(failed) > FAILURES_SHOWN:
         click.echo(f"... and {len(failed) - FAILURES_SHOWN} more", err=True)
-    click.echo(f"{len(table) - len(failed)} done, {len(failed)} failed: {where}")
+    grades = table["quality"].value_counts() if "quality_score" in table else {}
+    doubts = ", ".join(f"{grades[grade]} {grade}" for grade in ("poor", "ungradable") if grade in grades)
+    click.echo(f"{len(table) - len(failed)} done{doubts and f' ({doubts})'}, {len(failed)} failed: {where}")
     return SOME_FAILED if len(failed) else 0

@@ -28,6 +28,7 @@ COMMANDS = {
     "evaluate": ("evaluate", "evaluate"),
     "crossval": ("crossval", "crossval"),
     "segment": ("segment", "segment_files"),
+    "measure": ("measure", "measure_files"),
     "compare": ("compare", "compare"),
     "search": ("search", "search"),
     "select": ("select_features", "select_features"),

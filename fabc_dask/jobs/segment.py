@@ -3,35 +3,35 @@
 from __future__ import annotations
 
 import os
-import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
 
-from fabc_dask.jobs.archive.engine import at_least_one, claim_output, work_through
+from fabc_dask.errors import FabcError
 from fabc_dask.jobs.archive.inputs import list_rows, read_row
 from fabc_dask.jobs.archive.lease import Claim
+from fabc_dask.jobs.archive.tables import TableJob, sizes
 from fabc_dask.jobs.archive.worker import on_pixels
 from fabc_dask.jobs.cluster import Cluster
-from fabc_dask.jobs.progress import logger
-from fabc_dask.methods.model import Model, Segmentation
+from fabc_dask.jobs.review import write_report
+from fabc_dask.methods.model import Model
 from fabc_dask.sources import files
 from fabc_dask.store import results
 from fabc_dask.store.arrays import FORMAT_VERSION
 from fabc_dask.store.dataset import pixel_digest
 from fabc_dask.store.folder import Folder
-from fabc_dask.store.ledger import Ledger, Row
+from fabc_dask.store.ledger import Row
 from fabc_dask.store.models import DEFAULT_MODEL, load_model
+from fabc_dask.store.segments import write_segments
+from fabc_dask.vessels.findings import examine
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FEW_IMAGES = 12
-RECORDED_PACKAGES = ("fabc-dask", "numpy", "numba", "scipy", "pillow", "zarr", "dask")
 
 
 def segment_files(
@@ -41,6 +41,8 @@ def segment_files(
     model: str | os.PathLike[str] | Model = DEFAULT_MODEL,
     probabilities: bool = False,
     masks: bool = True,
+    measurements: bool = True,
+    segments: bool = False,
     bright_vessels: bool = False,
     timeout: float = 120.0,
     cluster: Cluster | None = None,
@@ -48,35 +50,24 @@ def segment_files(
     """Segment files, folders, manifests and stores into the folder `out`, or finish doing so.
 
     `masks` and `probabilities` choose the PNG files; `results.zarr` holds the masks in any case.
+    `measurements` include the quality flag, and `segments` adds a table of single vessel segments.
     `bright_vessels` is for angiograms. An image that takes more than `timeout` seconds fails.
 
     Returns a row for each input image. The tables in `out` also keep those of earlier inputs.
     """
-    given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    urls, folder = list(dict.fromkeys(map(files.absolute, given))), Folder.at(out)
-    shown = [files.printable(url) for url in urls]
-    task = _Segment(load_model(model), masks, probabilities, bright_vessels)
-    passed_over: list[tuple[str, str]] = []
-    listing = at_least_one(list_rows(urls, folder, passed_over), ", ".join(shown[:3]) or "no input")
-    with claim_output(folder, "segment", task.settings(), needs=results.NAMES) as lease:
-        run = {"method": task.model.method, "settings": task.settings(), "versions": _versions()}
-        name = None if isinstance(model, Model) else files.printable(os.fspath(model))
-        folder.write_json(results.RUN, {"inputs": shown, "model": name, **run})
-        ledger = Ledger(folder, results.SEGMENTED)
-        slots = work_through(
-            listing, task, ledger, lease, inputs=urls, few=FEW_IMAGES, timeout=timeout, cluster=cluster
+    if segments and not measurements:
+        raise FabcError("a table of segments needs the measurements")
+    task = _Segment(load_model(model), masks, probabilities, bright_vessels, measurements, segments)
+    job = TableJob("segment", inputs, out)
+    name = None if isinstance(model, Model) else files.printable(os.fspath(model))
+    about = {"model": name, "method": task.model.method}
+    listing = list_rows(job.urls, job.folder, job.passed_over)
+    with job.run(listing, task, about, few=FEW_IMAGES, timeout=timeout, cluster=cluster) as (ledger, table):
+        results.write_zarr(
+            job.folder, table, {key: job.record[key] for key in ("method", "settings", "versions")}
         )
-        table = results.write_tables(ledger, passed_over, run)
-    if passed_over:
-        logger.info(
-            "passed over %d that are no images: see %s", len(passed_over), folder / results.PASSED_OVER
-        )
-    return table if len(slots) == len(table) else table.iloc[slots].reset_index(drop=True)
-
-
-def _versions() -> dict[str, str]:
-    packages = {name: version(name) for name in RECORDED_PACKAGES}
-    return {**packages, "opencv": cv2.__version__, "python": platform.python_version()}
+        write_report(ledger, results.settled(table))
+    return job.own_rows(table)
 
 
 @dataclass(frozen=True)
@@ -85,34 +76,34 @@ class _Segment:
     masks: bool
     probabilities: bool
     bright_vessels: bool
+    measurements: bool
+    segments: bool
 
     def settings(self) -> dict[str, Any]:
-        """All that decides what is written for an image. An output folder keeps to one set."""
         return {"output": "results", "format": FORMAT_VERSION, **vars(self), "model": self.model.digest}
 
+    def columns(self) -> dict[str, str]:
+        findings = results.QUALITY | results.MEASURED if self.measurements else {}
+        return results.PATHS | findings | results.SIZES
+
     def run(self, row: Row, claim: Claim) -> dict[str, Any]:
-        photograph, fov = read_row(row)
+        photograph, fov, pixel_size_um = read_row(row)
         with on_pixels():
             found = self.model.segment(photograph, fov, bright_vessels=self.bright_vessels)
             pngs: dict[str, np.ndarray] = {"mask": found.mask} if self.masks else {}
             if self.probabilities:
                 pngs["probability"] = cv2.convertScaleAbs(found.probability(), alpha=255)
-            values = describe(photograph, found)
+            values = sizes(photograph, found.fov_diameter)
+            if self.measurements:
+                findings = examine(photograph, found, pixel_size_um, self.bright_vessels)
+                values |= findings.columns()
         claim.check()
+        if self.segments:
+            write_segments(claim.folder, row["slot"], findings.measurements.segments)
         return values | results.write_result(claim.folder, row["slot"], row["name"], found.mask, pngs)
 
     def erase(self, row: Row, folder: Folder) -> None:
         results.erase_result(folder, row["slot"], row["name"])
 
     def digest(self, row: Row) -> str:
-        return pixel_digest(read_row(row)[0])
-
-
-def describe(photograph: np.ndarray, found: Segmentation) -> dict[str, Any]:
-    """An image's columns. One that is added here appears in every table."""
-    return {
-        "height": photograph.shape[0],
-        "width": photograph.shape[1],
-        "fov_diameter": float(found.fov_diameter),
-        "digest": pixel_digest(photograph),
-    }
+        return pixel_digest(read_row(row).photograph)

@@ -11,6 +11,7 @@ from fabc_dask.imaging.pixels import as_photograph
 from fabc_dask.methods.model import Model
 from fabc_dask.store.folder import Location
 from fabc_dask.store.models import DEFAULT_MODEL, load_model
+from fabc_dask.vessels.findings import examine
 
 if TYPE_CHECKING:
     import numpy as np
@@ -40,25 +41,27 @@ def segment_image(
     model: Location | Model = DEFAULT_MODEL,
     fov: ArrayLike | None = None,
     bright_vessels: bool = False,
+    measurements: bool = False,
 ) -> xr.Dataset:
     """Segment one RGB or grey photograph, in this thread.
 
     Returns `mask`, `probability` and `fov`, each (y, x) at the photograph's own size. Without `fov`, the
-    field of view is found. `bright_vessels` is for angiograms.
+    field of view is found. `bright_vessels` is for angiograms. With `measurements`, the attributes hold
+    the quality and each measurement that could be made.
     """
     import xarray as xr
 
     if isinstance(image, str | os.PathLike):
-        from fabc_dask.sources.decode import read_photograph
+        from fabc_dask.sources.decode import read_scaled_photograph
 
-        photograph = read_photograph(os.fspath(image))
+        photograph, pixel_size_um = read_scaled_photograph(os.fspath(image))
     else:
-        photograph = as_photograph(image)
+        photograph, pixel_size_um = as_photograph(image), None
     loaded = load_model(model)
     given = None if fov is None else as_mask(fov, photograph.shape[:2])
     found = loaded.segment(photograph, given, bright_vessels=bright_vessels)
     planes = {"mask": found.mask, "probability": found.probability(), "fov": found.fov}
-    return xr.Dataset(
-        {name: (("y", "x"), plane) for name, plane in planes.items()},
-        attrs={"method": loaded.method, "fov_diameter": found.fov_diameter},
-    )
+    attributes = {"method": loaded.method, "fov_diameter": found.fov_diameter}
+    if measurements:
+        attributes |= examine(photograph, found, pixel_size_um, bright_vessels).columns()
+    return xr.Dataset({name: (("y", "x"), plane) for name, plane in planes.items()}, attrs=attributes)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 # The setting that names each archive job's output. Its status is kept there.
-OUTPUTS = {"segment": "out", "ingest": "store", "features": "store"}
+OUTPUTS = {"segment": "out", "measure": "out", "ingest": "store", "features": "store"}
 INPUTS = ("source", "inputs", "labels", "masks", "store", "stores", "model")
 START_SECONDS = 10
 

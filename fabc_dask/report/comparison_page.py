@@ -1,27 +1,21 @@
 """A comparison as one HTML page that needs no other file."""
 
-import base64
 import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from fabc_dask.report import error_picture
 from fabc_dask.report.comparison import SECOND_OBSERVER, Comparison
 from fabc_dask.report.comparison_plots import overview_figure, roc_figure
-
-
-def _embedded(data: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+from fabc_dask.report.pages import embedded, render
 
 
 def _svg(figure: Figure) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="svg", bbox_inches="tight", metadata={"Date": None})
-    return _embedded(file.getvalue(), "svg+xml")
+    return embedded(file.getvalue(), "svg+xml")
 
 
 def comparison_page(
@@ -31,16 +25,9 @@ def comparison_page(
     parameters: Mapping[str, Mapping[str, Mapping[str, Any]]],
 ) -> str:
     """`pictures` are JPEGs of `comparison.extremes`. `parameters` are by method, then data set."""
-    environment = Environment(
-        loader=PackageLoader("fabc_dask.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["figure"] = lambda value, form=".4f": "–" if pd.isna(value) else format(value, form)
-    extremes = comparison.extremes.assign(picture=[_embedded(picture, "jpeg") for picture in pictures])
-    return environment.get_template("comparison.html").render(
+    extremes = comparison.extremes.assign(picture=[embedded(picture, "jpeg") for picture in pictures])
+    return render(
+        "comparison.html",
         comparison=comparison,
         second_observer=SECOND_OBSERVER,
         summary=comparison.summary.to_dict("index"),

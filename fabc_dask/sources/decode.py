@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,11 @@ _PNM_HEADER = re.compile(rb"P([2356])" + 3 * rb"(?:\s|#[^\r\n]*+)++(\d++)" + rb"
 for _library in ("imagecodecs", "tifffile"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
-Decoded = tuple[np.ndarray, int]  # pixels as stored, and the EXIF orientation
+
+class Decoded(NamedTuple):
+    pixels: np.ndarray  # As stored.
+    orientation: int = 1  # As in EXIF.
+    pixel_size_um: float | None = None
 
 
 def read_photograph(url: str) -> np.ndarray:
@@ -33,8 +38,14 @@ def read_photograph(url: str) -> np.ndarray:
     Raises ImageError if the file is at fault. An error of the storage as a whole, such as an unreachable
     server, passes through.
     """
+    return read_scaled_photograph(url)[0]
+
+
+def read_scaled_photograph(url: str) -> tuple[np.ndarray, float | None]:
+    """Return the photograph, and the size of its pixels in micrometres, if the file gives it."""
     with naming(url):
-        return as_photograph(read_pixels(url))
+        pixels, pixel_size_um = _decode(url)
+        return as_photograph(pixels), pixel_size_um
 
 
 @contextmanager
@@ -48,6 +59,10 @@ def naming(url: str) -> Iterator[None]:
 
 def read_pixels(url: str) -> np.ndarray:
     """Return upright grey, grey and alpha, RGB or RGBA pixels, of the type that the file stores."""
+    return _decode(url)[0]
+
+
+def _decode(url: str) -> tuple[np.ndarray, float | None]:
     try:
         data = files.read_bytes(str(url))
     except OSError as error:
@@ -65,14 +80,14 @@ def read_pixels(url: str) -> np.ndarray:
             raise ImageError("not an image in a supported format, or its start is corrupt")
         if kind not in _DECODERS:
             raise ImageError(f"{kind} is not supported: export the photograph as TIFF, PNG or JPEG")
-        pixels, orientation = _DECODERS[kind](data)
+        pixels, orientation, pixel_size_um = _DECODERS[kind](data)
     except (ImageError, ImportError, MemoryError):
         raise
     except Exception as error:  # the bytes are in memory, so whatever a decoder raises is about them
         # TIFF errors can quote the values of tags, which may name the patient.
         detail = "" if kind == "TIFF" else f" ({error})"
         raise ImageError(f"truncated or corrupt {kind}{detail}") from None
-    return _upright(pixels, orientation)
+    return _upright(pixels, orientation), pixel_size_um
 
 
 def _unzip(data: bytes) -> bytes:
@@ -124,7 +139,7 @@ def _jpeg(data: bytes) -> Decoded:
     header = jpeg.read_header(data)
     if header.multi_picture and jpeg.has_several_views(data):
         raise ImageError(_SEVERAL_FRAMES)
-    return jpeg.decode_jpeg(data, header), _exif_orientation(header.exif)
+    return Decoded(jpeg.decode_jpeg(data, header), _exif_orientation(header.exif))
 
 
 def _png(data: bytes) -> Decoded:
@@ -135,25 +150,26 @@ def _png(data: bytes) -> Decoded:
     image = PngImageFile(io.BytesIO(data))
     if image.is_animated:
         raise ImageError(_SEVERAL_FRAMES)
-    return imagecodecs.png_decode(data), _exif_orientation(image.info.get("exif"))
+    return Decoded(imagecodecs.png_decode(data), _exif_orientation(image.info.get("exif")))
 
 
 def _tiff(data: bytes) -> Decoded:
     from fabc_dask.sources.tiff import decode_tiff
 
-    return decode_tiff(data)
+    return Decoded(*decode_tiff(data))
 
 
 def _jpeg2000(data: bytes) -> Decoded:
     from fabc_dask.sources.jpeg2000 import decode_jpeg2000
 
-    return decode_jpeg2000(data), 1
+    return Decoded(decode_jpeg2000(data))
 
 
 def _dicom(data: bytes) -> Decoded:
     from fabc_dask.sources.dicom import decode_dicom
 
-    return decode_dicom(data), 1
+    pixels, pixel_size_um = decode_dicom(data)
+    return Decoded(pixels, pixel_size_um=pixel_size_um)
 
 
 def _pnm(data: bytes) -> Decoded:
@@ -166,11 +182,11 @@ def _pnm(data: bytes) -> Decoded:
     shape = (height, width, 3 if magic in (3, 6) else 1)
     if magic in (2, 3):
         text = re.sub(rb"#.*", b"", data[header.end() :])
-        return np.fromstring(text, np.uint16, sep=" ").reshape(shape), 1
+        return Decoded(np.fromstring(text, np.uint16, sep=" ").reshape(shape))
     pixels = np.frombuffer(data, ">u2" if white > 255 else "u1", int(np.prod(shape)), header.end())
     if _PNM_HEADER.match(data, header.end() + pixels.nbytes):
         raise ImageError(_SEVERAL_FRAMES)
-    return pixels.reshape(shape), 1
+    return Decoded(pixels.reshape(shape))
 
 
 def _through_pillow(data: bytes) -> Decoded:
@@ -190,10 +206,12 @@ def _through_pillow(data: bytes) -> Decoded:
     if image.format == "WEBP":
         import imagecodecs  # a quarter of Pillow's memory
 
-        return imagecodecs.webp_decode(data), orientation
+        return Decoded(imagecodecs.webp_decode(data), orientation)
     if image.mode == "P":
-        return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")), orientation
-    return np.asarray(image), orientation
+        return Decoded(
+            np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")), orientation
+        )
+    return Decoded(np.asarray(image), orientation)
 
 
 _DECODERS: dict[str | None, Callable[[bytes], Decoded]] = {

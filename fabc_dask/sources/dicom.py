@@ -18,22 +18,33 @@ from fabc_dask.sources.jpeg2000 import decode_jpeg2000, has_colour_transform
 
 _IMAGE_PIXEL_GROUP = [*range(0x00280002, 0x00280012), *range(0x00280100, 0x00280104)]
 _PALETTE = [*range(0x00281101, 0x00281104), *range(0x00281201, 0x00281204), *range(0x00281221, 0x00281224)]
-_PIXEL_DATA = 0x7FE00010
+_PIXEL_SPACING, _PIXEL_DATA = 0x00280030, 0x7FE00010
+_LARGEST_PIXEL_MM = 0.1
 _YBR = ("YBR_FULL", "YBR_FULL_422")
 _SPACES = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_ICT", "YBR_RCT", *_YBR)
 _YBR_TO_RGB = np.array([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])
 
 
-def decode_dicom(data: bytes) -> np.ndarray:
-    """Return grey or RGB pixels."""
+def decode_dicom(data: bytes) -> tuple[np.ndarray, float | None]:
+    """Return grey or RGB pixels, and their size in micrometres if it is given and they are square."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _pixels(_read(data))
+            dataset = _read(data)
+            return _pixels(dataset), _pixel_size_um(dataset)
     except (ImageError, ImportError, MemoryError):
         raise
     except Exception:
         # pydicom's errors and warnings quote the header, which names the patient.
         raise ImageError("truncated or corrupt DICOM") from None
+
+
+def _pixel_size_um(dataset: pydicom.Dataset) -> float | None:
+    try:
+        height, width = map(float, dataset.get("PixelSpacing", ()))
+    except (TypeError, ValueError):
+        return None
+    # Exporters write 1 mm for a spacing that they do not know.
+    return 1000 * width if 0 < width < _LARGEST_PIXEL_MM and abs(height / width - 1) < 0.01 else None
 
 
 def _read(data: bytes) -> pydicom.Dataset:
@@ -46,7 +57,9 @@ def _read(data: bytes) -> pydicom.Dataset:
         if inflater.unconsumed_tail:
             raise ImageError("this deflated DICOM unpacks to more than the pixel limit allows")
     file.seek(0)
-    dataset = pydicom.dcmread(file, force=True, specific_tags=[*_IMAGE_PIXEL_GROUP, *_PALETTE, _PIXEL_DATA])
+    dataset = pydicom.dcmread(
+        file, force=True, specific_tags=[*_IMAGE_PIXEL_GROUP, *_PALETTE, _PIXEL_SPACING, _PIXEL_DATA]
+    )
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit, _ = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = (

@@ -75,6 +75,18 @@ def find_in_folders(
     return Catalogue("folders", entries, notes)
 
 
+def pair_with_vessels(
+    vessels: Sequence[Source], photographs: Sequence[Source], fovs: Sequence[Source]
+) -> dict[str, tuple[str | None, str | None]]:
+    """By the URL of a vessel mask, those of its photograph and its field-of-view mask, where it has them."""
+    anchors = list(map(_place, photographs)) or [
+        Placed(source, _COMPANION_SUFFIX.sub("", path.lower())) for source, path in map(_place, fovs)
+    ]
+    index, urls = _Index(anchors), {path: source.url for source, path in anchors if photographs}
+    masks, fov_masks = (index.pair(list(map(_place, group)), []) for group in (vessels, fovs))
+    return {url: (urls.get(path), fov_masks.get(path)) for path, url in masks.items()}
+
+
 def _place(source: Source) -> Placed:
     return Placed(source, formats.stem(source.name))
 

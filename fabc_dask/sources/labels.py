@@ -14,12 +14,15 @@ _MIN_FOV_SOLIDITY = 0.8
 _PHOTOGRAPH = "this is shaded like a photograph, and is no label or mask"
 
 
-def read_label(url: str, shape: tuple[int, ...]) -> np.ndarray:
-    """Return the vessels marked at `url` as a boolean plane. `shape` is the photograph's."""
+def read_label(url: str, shape: tuple[int, ...] | None, least: float = MIN_VESSEL_SHARE) -> np.ndarray:
+    """Return the vessels marked at `url` as a boolean plane, of which they must be the share `least`.
+
+    `shape` is the photograph's, if there is one.
+    """
     with naming(url):
         vessels = _marks(_read(url, shape, "label"))
         share = np.count_nonzero(vessels) / vessels.size
-        if share < MIN_VESSEL_SHARE:
+        if share < least:
             raise ImageError(f"the label is empty, or nearly so: it marks {share:.2%} of the image as vessel")
         if share > MAX_VESSEL_SHARE:
             raise ImageError(
@@ -53,10 +56,10 @@ def read_fov_mask(url: str, shape: tuple[int, ...]) -> np.ndarray:
         return fov
 
 
-def _read(url: str, shape: tuple[int, ...], what: str) -> np.ndarray:
+def _read(url: str, shape: tuple[int, ...] | None, what: str) -> np.ndarray:
     pixels = np.atleast_3d(read_pixels(url))
     height, width = pixels.shape[:2]
-    if (height, width) != tuple(shape[:2]):
+    if shape and (height, width) != tuple(shape[:2]):
         raise ImageError(
             f"the {what} is {width} x {height} pixels, but its photograph is {shape[1]} x {shape[0]}"
         )

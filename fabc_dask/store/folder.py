@@ -6,7 +6,7 @@ import errno
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -87,7 +87,8 @@ class Folder:
         with self._access("read", key):
             return None if data is None else json.loads(data)
 
-    def write(self, key: str, data: bytes) -> None:
+    def write(self, key: str, data: bytes | Iterable[bytes]) -> None:
+        """Replace a file. One that is too large to hold may be given in parts."""
         with self._access("write", key) as path:
             self._put(path, data, exclusive=False)
 
@@ -114,16 +115,22 @@ class Folder:
                 for file in self._fs.find(path):
                     self._fs.rm_file(file)
 
-    def _put(self, path: str, data: bytes, *, exclusive: bool) -> None:
+    def _put(self, path: str, data: bytes | Iterable[bytes], *, exclusive: bool) -> None:
         if not isinstance(self._fs, LocalFileSystem):
-            self._fs.pipe_file(path, data, mode="create" if exclusive else "overwrite")
+            if isinstance(data, bytes):
+                self._fs.pipe_file(path, data, mode="create" if exclusive else "overwrite")
+                return
+            upload = self._fs.open(path, "wb", autocommit=False)
+            with upload:
+                upload.writelines(data)
+            upload.commit()
             return
         target, partial = Path(path), Path(self / PARTIAL, uuid.uuid4().hex)
         for parent in (partial.parent, target.parent):
             parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                file.write(data)
+                file.writelines([data] if isinstance(data, bytes) else data)
                 file.flush()
                 os.fsync(file.fileno())  # A record must not outlive, in a power cut, the files it lists.
             (_link if exclusive else os.replace)(partial, target)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
@@ -98,7 +98,12 @@ class Ledger:
             self.records += 1
             del self._unsaved[:ROWS_AT_ONCE]
 
-    def table(self, index: str, dtypes: Mapping[str, str]) -> pd.DataFrame:
+    def table(
+        self,
+        index: str,
+        dtypes: Mapping[str, str],
+        values_of: Callable[[Row], Mapping[str, Any]] = lambda row: row.get("values", {}),
+    ) -> pd.DataFrame:
         """One row a slot: the name (as `index`), status and error, the task's values, the input's columns.
 
         Values named in `dtypes` are there even if no image has them. An input's column whose name is
@@ -109,7 +114,7 @@ class Ledger:
         dtypes = {index: "string", "status": "string", "error": "string", **dtypes}
         rows, found, given = iter(self), [pd.DataFrame(columns=list(dtypes)).astype(dtypes)], [pd.DataFrame()]
         while some := list(islice(rows, ROWS_AT_ONCE)):
-            values = pd.DataFrame([row.get("values", {}) for row in some])
+            values = pd.DataFrame(list(map(values_of, some)))
             values[index] = [row["name"] for row in some]
             values["status"] = [row["status"] for row in some]
             values["error"] = [row.get("error", "") for row in some]

@@ -11,9 +11,11 @@ import numpy as np
 
 from fabc_dask.store.arrays import GroupWriter, plane
 from fabc_dask.store.folder import Folder
-from fabc_dask.store.ledger import Ledger
+from fabc_dask.store.ledger import Row
 from fabc_dask.store.png import remove_png, write_png
+from fabc_dask.store.segments import SEGMENTS
 from fabc_dask.store.spreadsheet import csv_bytes
+from fabc_dask.vessels.names import MEASUREMENTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,27 +23,28 @@ if TYPE_CHECKING:
 SEGMENTED = "results"  # The kind of record.
 
 ZARR, CSV, PARQUET = "results.zarr", "results.csv", "results.parquet"
-PASSED_OVER, RUN = "passed_over.csv", "run.json"
+PASSED_OVER, RUN, REPORT = "passed_over.csv", "run.json", "report.html"
 PNG_FOLDERS = {"mask": "masks", "probability": "probabilities"}  # By the column that holds the path.
-NAMES = (ZARR, CSV, PARQUET, PASSED_OVER, RUN, *PNG_FOLDERS.values())
+NAMES = (ZARR, CSV, PARQUET, PASSED_OVER, RUN, REPORT, SEGMENTS, *PNG_FOLDERS.values())
 
 MASK = plane(f"{ZARR}/mask")
 
-# The columns that every table has. Any other value that a task returns becomes a column too.
-DTYPES = {
-    "mask": "string",
-    "probability": "string",
-    "height": "Int32",
-    "width": "Int32",
-    "fov_diameter": "float64",
-    "digest": "string",
-}
+# Groups of columns.
+PATHS = dict.fromkeys(PNG_FOLDERS, "string")
+SIZES = {"height": "Int32", "width": "Int32", "fov_diameter": "float64", "digest": "string"}
+QUALITY = {"quality": "string", "quality_reasons": "string", "quality_score": "float64"}
+# Counts too are floats, since only those can be empty in Zarr.
+MEASURED = dict.fromkeys(MEASUREMENTS, "float64")
 
 LONGEST_NAME_BYTES = 240
 
 
 def png_key(column: str, name: str) -> str:
-    """The source's whole name and `.png`, so that `a.1.jpg`, `a.2.jpg` and `a.1.tif` stay apart.
+    return f"{PNG_FOLDERS[column]}/{file_name(name)}.png"
+
+
+def file_name(name: str) -> str:
+    """The source's whole name, so that `a.1.jpg`, `a.2.jpg` and `a.1.tif` stay apart.
 
     A name that would leave the folder, or is too long, is cut down and marked with its hash.
     """
@@ -50,7 +53,7 @@ def png_key(column: str, name: str) -> str:
     if not fits or any(part in ("", ".", "..") or len(part.encode()) > LONGEST_NAME_BYTES for part in parts):
         tail = re.sub(r"[^\w.-]", "_", parts[-1])[-50:]
         name = f"{hashlib.sha256(name.encode()).hexdigest()[:16]}-{tail}"
-    return f"{PNG_FOLDERS[column]}/{name}.png"
+    return name
 
 
 def write_result(
@@ -70,21 +73,29 @@ def erase_result(folder: Folder, slot: int, name: str) -> None:
         remove_png(folder, png_key(column, name))
 
 
-def write_tables(
-    ledger: Ledger, passed_over: Sequence[tuple[str, str]], run: Mapping[str, Any]
-) -> pd.DataFrame:
-    """Rebuild every table from the ledger. Return one row a slot."""
-    import pandas as pd
+def read_mask(folder: Folder, row: Row) -> np.ndarray:
+    shape = (row["values"]["height"], row["values"]["width"])
+    stored = folder.exists(MASK.file(row["slot"]))  # An empty mask has no file.
+    return MASK.read(folder, shape, row["slot"]) if stored else np.zeros(shape, bool)
 
-    folder, table = ledger.folder, ledger.table("source", DTYPES)
+
+def write_zarr(folder: Folder, table: pd.DataFrame, run: Mapping[str, Any]) -> None:
+    """Write the metadata and the columns. `table` has a row for each slot."""
     group = GroupWriter("source", "results", run, prefix=f"{ZARR}/")
     group.add_pixels(MASK, (len(table), *(int(table[side].fillna(0).max()) for side in ("height", "width"))))
     group.add_table(table.rename(columns={column: f"{column}_path" for column in PNG_FOLDERS}))
     group.write(folder)
-    settled = table[table["status"].isin(["ok", "failed"])]
-    folder.write(PARQUET, settled.to_parquet(index=False))
+
+
+def settled(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["status"].isin(["ok", "failed"])]
+
+
+def write_tables(folder: Folder, table: pd.DataFrame, passed_over: Sequence[tuple[str, str]]) -> None:
+    import pandas as pd
+
+    folder.write(PARQUET, settled(table).to_parquet(index=False))
     folder.write(
         PASSED_OVER, csv_bytes(pd.DataFrame(passed_over, columns=["name", "reason"], dtype="string"))
     )
-    folder.write(CSV, csv_bytes(settled))
-    return table
+    folder.write(CSV, csv_bytes(settled(table)))

@@ -20,13 +20,25 @@ def _defuse(text: pd.Series) -> pd.Series:
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
+    data = csv_part(table, header=True)
+    return byte_order_mark(data) + data
+
+
+def byte_order_mark(text: str | bytes) -> bytes:
+    """Excel needs it to read UTF-8, and some programs trip on it, so it is there only when it matters."""
+    return b"" if text.isascii() else codecs.BOM_UTF8
+
+
+def csv_part(table: pd.DataFrame, *, header: bool) -> bytes:
     import pyarrow as pa
     import pyarrow.csv
 
     columns = [_defuse(column) if column.dtype == "string" else column for _, column in table.items()]
     names = _defuse(table.columns.to_series().astype("string"))
     file = io.BytesIO()
-    pyarrow.csv.write_csv(pa.table([pa.array(column) for column in columns], names=list(names)), file)
-    data = file.getvalue()
-    # Excel needs the mark to read UTF-8, and some programs trip on it, so it is there only when it matters.
-    return data if data.isascii() else codecs.BOM_UTF8 + data
+    pyarrow.csv.write_csv(
+        pa.table([pa.array(column) for column in columns], names=list(names)),
+        file,
+        pyarrow.csv.WriteOptions(include_header=header),
+    )
+    return file.getvalue()

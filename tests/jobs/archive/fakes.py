@@ -49,9 +49,10 @@ class FakeModel:
             raise ZeroDivisionError("a bug")
         time.sleep(self.seconds)
         green = photograph[..., 1]
-        mask = ((green < 100) != bright_vessels) & (True if fov is None else fov)
+        fov = np.ones(green.shape, bool) if fov is None else fov
+        mask = ((green < 100) != bright_vessels) & fov
         return SimpleNamespace(
-            mask=mask, fov_diameter=1.0 * len(green), probability=lambda: green / np.float32(255)
+            mask=mask, fov=fov, fov_diameter=1.0 * len(green), probability=lambda: green / np.float32(255)
         )
 
 

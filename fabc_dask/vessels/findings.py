@@ -1,0 +1,79 @@
+"""All that is said about one photograph's vessels."""
+
+from typing import Any, NamedTuple, Protocol
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from fabc_dask.imaging.fov import find_fov, fov_diameter
+from fabc_dask.vessels.centrelines import trace
+from fabc_dask.vessels.measurements import UNMEASURED, Measurements, measure_lines
+from fabc_dask.vessels.names import UNGRADABLE
+from fabc_dask.vessels.quality import Quality, judge, read_signs
+
+Mask = NDArray[np.bool_]
+
+
+class Found(Protocol):
+    mask: Mask
+    fov: Mask
+    fov_diameter: float
+
+
+class Findings(NamedTuple):
+    measurements: Measurements
+    quality: Quality | None = None
+
+    def columns(self) -> dict[str, Any]:
+        """The values for a table's row, to six figures. What could not be measured is left out."""
+        numbers, words = dict(self.measurements.summary), {}
+        if self.quality:
+            numbers["quality_score"] = self.quality.score
+            words = {"quality": self.quality.grade, "quality_reasons": "; ".join(self.quality.reasons)}
+        return words | {name: float(f"{value:.6g}") for name, value in numbers.items() if np.isfinite(value)}
+
+
+def examine(
+    photograph: NDArray[np.uint8],
+    found: Found,
+    pixel_size_um: float | None = None,
+    bright_vessels: bool = False,
+) -> Findings:
+    """Judge a model's mask of a photograph, and measure it unless the photograph is ungradable."""
+    mask, fov, diameter = found.mask, found.fov, found.fov_diameter
+    lines = trace(mask, fov, diameter)
+    quality = judge(read_signs(photograph, fov, diameter, lines, bright_vessels=bright_vessels))
+    if quality.grade == UNGRADABLE:
+        return Findings(UNMEASURED, quality)
+    plane = _dark_vessels(photograph, bright_vessels)
+    return Findings(measure_lines(lines, plane, mask, fov, diameter, pixel_size_um), quality)
+
+
+def measure_mask(
+    mask: Mask,
+    photograph: NDArray[np.uint8] | None,
+    fov: Mask | None,
+    pixel_size_um: float | None = None,
+    bright_vessels: bool = False,
+) -> tuple[Findings, float | None]:
+    """Measure a given mask, and return the diameter of its field of view too.
+
+    A photograph gives the calibre, and the field of view if there is no other. Without a field of view,
+    whatever is a share of one is NaN.
+    """
+    if fov is None and photograph is not None:
+        fov = find_fov(photograph)
+    diameter = None if fov is None else float(fov_diameter(fov))
+    frame = np.ones_like(mask) if fov is None else fov
+    mask, span = mask & frame, diameter or max(mask.shape)
+    plane = ~mask * np.uint8(255) if photograph is None else _dark_vessels(photograph, bright_vessels)
+    summary, segments = measure_lines(trace(mask, frame, span), plane, mask, frame, span, pixel_size_um)
+    shares = [name for name in summary if name == "vessel_density" or name.endswith("_fov")]
+    unknown = dict.fromkeys(shares if fov is None else (), np.nan)
+    return Findings(Measurements(summary | unknown, segments)), diameter
+
+
+def _dark_vessels(photograph: NDArray[np.uint8], bright_vessels: bool) -> NDArray[np.uint8]:
+    green = np.asarray(cv2.extractChannel(photograph, 1), np.uint8)
+    return ~green if bright_vessels else green

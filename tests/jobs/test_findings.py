@@ -1,0 +1,204 @@
+"""Measurements and quality through the jobs, and what is made of their results."""
+
+import re
+import shlex
+import shutil
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+import zarr
+from click.testing import CliRunner
+from ome_zarr_models.v05 import Image, ImageLabel
+from skimage import data as pictures
+
+import fabc_dask
+from fabc_dask import FabcError
+from fabc_dask.cli import main
+from fabc_dask.vessels.names import MEASUREMENTS
+from tests.browser import browser_tab, find_chromium
+from tests.sources.test_dicom import dicom
+from tests.vessels.drawn import draw, line
+
+RETINA = cv2.resize(pictures.retina(), (1100, 1100), interpolation=cv2.INTER_AREA)
+AWKWARD = "=<img src=x onerror=alert(1)> 'é' $(id) <!--<script>.png"
+MANIFEST = (
+    "image,patient,Pixel size (mm)\neye.png,007,{}\neye.dcm,008,\n" + f"{AWKWARD},</script>,?\ncut.png,010,\n"
+)
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    """A folder with the manifest of two eyes, a cat and a broken file, and with their results in `out`."""
+    folder = tmp_path_factory.mktemp("findings")
+    named = cv2.putText(RETINA.copy(), "A. Patient", (5, 40), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 255, 255), 3)
+    cv2.imwrite(folder / "eye.png", named[..., ::-1])
+    (folder / "eye.dcm").write_bytes(dicom(named, "RGB", PixelSpacing=[0.012, 0.012]))
+    cv2.imwrite(folder / AWKWARD, pictures.chelsea()[..., ::-1])
+    (folder / "cut.png").write_bytes((folder / "eye.png").read_bytes()[:999])
+    (folder / "list.csv").write_text(MANIFEST.format("0.01"))
+    fabc_dask.segment(folder / "list.csv", folder / "out", segments=True)
+    return folder
+
+
+def rows(out):
+    return pd.read_parquet(out / "results.parquet").set_index("source")
+
+
+def test_each_photograph_gets_a_grade_and_only_the_gradable_are_measured(job):
+    table = rows(job / "out")
+    assert table["quality"].to_dict() == {
+        AWKWARD: "ungradable",
+        "cut.png": "",
+        "eye.dcm": "good",
+        "eye.png": "good",
+    }
+    assert table.loc[AWKWARD, "quality_reasons"] == "not a fundus photograph"
+    stored = xr.open_zarr(job / "out/results.zarr")[list(MEASUREMENTS)].to_dataframe()
+    for form in (table, stored, pd.read_csv(job / "out/results.csv")):
+        assert form[list(MEASUREMENTS)].count(axis=1).tolist() == [0, 0, len(MEASUREMENTS), len(MEASUREMENTS)]
+    alone = fabc_dask.segment(job / "eye.dcm", measurements=True).attrs
+    assert table.loc["eye.dcm", list(MEASUREMENTS)].tolist() == [alone[name] for name in MEASUREMENTS]
+
+
+def test_microns_come_from_the_manifest_or_the_file_and_follow_a_correction(job, tmp_path, caplog):
+    def microns(out):
+        segments = pd.read_csv(out / "segments.csv").dropna(subset="calibre_px").groupby("source").first()
+        return [
+            (table["calibre_um"] / table["calibre_px"]).dropna().tolist() for table in (rows(out), segments)
+        ]
+
+    np.testing.assert_allclose(microns(job / "out"), [[12, 10]] * 2, rtol=1e-4)
+    copy = shutil.copytree(job, tmp_path / "copy")
+    (copy / "list.csv").write_text(MANIFEST.format("0.02"))
+    fabc_dask.segment(copy / "list.csv", copy / "out", segments=True)
+    np.testing.assert_allclose(microns(copy / "out"), [[12, 20]] * 2, rtol=1e-4)
+    assert "the pixel size '?' in column 'Pixel size (mm)' is not a positive number" in caplog.text
+
+
+def test_a_pixel_size_without_a_unit_is_refused_before_any_work(job, tmp_path):
+    (tmp_path / "list.csv").write_text(f"image,pixel_size\n{job}/eye.png,7\n")
+    with pytest.raises(FabcError, match=r"list\.csv: the column 'pixel_size' needs one unit"):
+        fabc_dask.segment(tmp_path / "list.csv", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    table = fabc_dask.segment(tmp_path / "list.csv", tmp_path / "out", measurements=False)
+    assert (table["status"][0], "quality" in table) == ("ok", False)
+
+
+def test_the_segments_add_up_to_the_photographs_length(job):
+    lengths = pd.read_csv(job / "out/segments.csv").groupby("source")["length_px"].sum()
+    pd.testing.assert_series_equal(
+        lengths, rows(job / "out")["vessel_length_px"].dropna(), check_names=False, check_index_type=False
+    )
+
+
+def test_own_masks_measure_as_in_segment_and_are_paired_by_name(job, tmp_path):
+    for folder, name, source in [
+        ("masks", "EYE_mask.png", "out/masks/eye.png.png"),
+        ("photos", "eye.png", "eye.png"),
+    ]:
+        (tmp_path / folder).mkdir()
+        shutil.copy(job / source, tmp_path / folder / name)
+    shutil.copy(tmp_path / "masks/EYE_mask.png", tmp_path / "masks/stray.png")
+    command = ["measure", tmp_path / "masks", "--photographs", tmp_path / "photos", "--out", tmp_path / "out"]
+    result = CliRunner().invoke(main, list(map(str, command)))
+    assert (result.exit_code, "stray.png: no photograph has its name" in result.stderr) == (1, True)
+    shared = [name for name in MEASUREMENTS if name != "calibre_um"]
+    assert rows(tmp_path / "out").loc["EYE_mask.png", shared].equals(rows(job / "out").loc["eye.png", shared])
+
+
+def test_masks_alone_have_a_density_only_with_a_field_of_view(tmp_path):
+    _, mask = draw(line(300), 8)
+    for folder, name, plane in [
+        ("a", "1_manual1.png", mask),
+        ("a", "2.png", mask & False),
+        ("b", "1_mask.png", mask | True),
+    ]:
+        (tmp_path / folder).mkdir(exist_ok=True)
+        cv2.imwrite(tmp_path / folder / name, plane * np.uint8(255))
+    alone = fabc_dask.measure_files(tmp_path / "a", tmp_path / "alone", segments=True)
+    assert list(alone["status"]) == ["ok", "ok"]
+    np.testing.assert_allclose(alone[["calibre_px", "vessel_density"]], [[8, np.nan], [np.nan] * 2], atol=0.2)
+    assert len(pd.read_csv(tmp_path / "alone/segments.csv")) == 1
+    inside = fabc_dask.measure_files(tmp_path / "a", tmp_path / "inside", fovs=tmp_path / "b")
+    assert inside["vessel_density"][0] == pytest.approx(mask.mean(), rel=1e-5)
+
+
+def test_an_overlay_tints_the_mask_and_needs_the_same_photograph(job, eyes, tmp_path):
+    [path] = fabc_dask.draw_overlays(job / "out", "eye.png")
+    changed = (cv2.imread(path) != cv2.imread(job / "eye.png")).any(axis=2)
+    assert np.array_equal(changed, cv2.imread(job / "out/masks/eye.png.png", 0) > 0)
+    for name, cause in [("other.png", "has no image 'other.png'"), ("cut.png", "has no mask: truncated")]:
+        with pytest.raises(FabcError, match=cause):
+            fabc_dask.draw_overlays(job / "out", ["eye.png", name])
+
+    cv2.imwrite(tmp_path / "a.png", RETINA[::2, ::2])
+    table = fabc_dask.segment([eyes, tmp_path / "a.png"], tmp_path / "out", model="bankhead")
+    assert cv2.imread(*fabc_dask.draw_overlays(tmp_path / "out", table["source"].iloc[-1])).shape == (
+        150,
+        170,
+        3,
+    )
+    cv2.imwrite(tmp_path / "a.png", RETINA[::2, ::-2])
+    with pytest.raises(FabcError, match="has changed since it was segmented"):
+        fabc_dask.draw_overlays(tmp_path / "out", "a.png")
+
+
+def test_an_export_is_valid_ome_zarr_and_replaces_nothing_else(job, tmp_path):
+    paths = fabc_dask.export(job / "out", ["eye.png", AWKWARD], tmp_path)
+    for path in paths:
+        assert Image.from_zarr(zarr.open_group(path, mode="r")).labels is not None
+        assert ImageLabel.from_zarr(
+            zarr.open_group(f"{path}/labels/vessels", mode="r")
+        ).ome_attributes.image_label
+    image = zarr.open_group(paths[0], mode="r")
+    assert np.array_equal(np.moveaxis(image["0"][:], 0, -1), cv2.imread(job / "eye.png")[..., ::-1])
+    assert np.array_equal(image["labels/vessels/0"][:] * 255, cv2.imread(job / "out/masks/eye.png.png", 0))
+    [pyramid] = image.attrs["ome"]["multiscales"]
+    assert [level["coordinateTransformations"][0]["scale"] for level in pyramid["datasets"]] == [
+        [1, 10, 10],
+        [1, 20, 20],
+    ]
+    assert fabc_dask.export(job / "out", "eye.png", tmp_path) == paths[:1]
+    zarr.open_array(f"{paths[0]}/labels/vessels/0", mode="r+")[:9] = 1
+    with pytest.raises(FabcError, match="holds something else"):
+        fabc_dask.export(job / "out", "eye.png", tmp_path)
+
+
+def test_the_pages_pictures_leave_out_what_is_burnt_into_the_corners(job):
+    from base64 import b64decode
+
+    jpeg = re.findall(r'src="data:image/jpeg;base64,([^"]+)', (job / "out/report.html").read_text())[-1]
+    picture = cv2.imdecode(np.frombuffer(b64decode(jpeg), np.uint8), cv2.IMREAD_COLOR)
+    assert picture[:40, :100].max() < 10 < picture.mean()
+
+
+@pytest.mark.skipif(not find_chromium(), reason="Chromium is not installed")
+def test_the_page_works_offline_and_keeps_names_as_text(job):
+    with browser_tab() as tab:
+        tab.goto((job / "out/report.html").as_uri())
+
+        def sources():
+            return tab.locator("#images td:first-child").all_text_contents()
+
+        assert tab.locator(".count").all_text_contents() == ["2good", "0poor", "1ungradable", "1failed"]
+        assert sources() == ["cut.png", AWKWARD, "eye.dcm", "eye.png"]
+        assert tab.locator(".card b").first.text_content() == AWKWARD
+        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
+        assert tab.locator(".vessels").first.is_visible()
+        tab.uncheck("#vessels")
+        assert not tab.locator(".vessels").first.is_visible()
+
+        heading = tab.get_by_role("button", name="Calibre (µm)")
+        heading.click()
+        assert sources()[:2] == ["eye.png", "eye.dcm"]
+        heading.click()
+        assert sources()[:2] == ["eye.dcm", "eye.png"]
+        tab.fill("#search", "EYE 007")
+        assert sources() == ["eye.png"]
+        tab.fill("#search", "")
+        tab.click(".count.ungradable")
+        tab.click("#images td")
+        assert shlex.split(tab.text_content("#command")) == ["fabc", "overlay", ".", "--", AWKWARD]
