@@ -7,10 +7,10 @@ from pathlib import Path
 
 import cv2
 
-from benchmarks import boosting, commands
+from benchmarks import boosting, commands, page
 from benchmarks.yardstick import yardstick
 
-PARTS = ("features", "cascade", "start-up", "boosting", "folds", "crossval", "memory")
+PARTS = ("features", "cascade", "start-up", "page", "boosting", "folds", "crossval", "memory")
 
 
 def main() -> int:
@@ -32,6 +32,7 @@ def main() -> int:
             "features": commands.features(data, unit),
             "cascade": commands.cascade(data, unit),
             "start-up": commands.start_up(data, unit),
+            "page": page.opening(),
             "boosting": boosting.one_model(store),
             "folds": boosting.forty_folds(store, arguments.peer_fits),
             "crossval": commands.leave_one_out(store, unit),

@@ -35,7 +35,7 @@ def _grey(photograph: np.ndarray) -> np.ndarray:
     return np.dstack([cv2.cvtColor(photograph, cv2.COLOR_RGB2GRAY)] * 3)
 
 
-def _half(photograph: np.ndarray) -> np.ndarray:
+def half_size(photograph: np.ndarray) -> np.ndarray:
     return cv2.resize(photograph, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
@@ -45,7 +45,7 @@ CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "gamma 1.4": partial(_gamma, 1.4),
     "JPEG 60": _jpeg,
     "grey": _grey,
-    "half size": _half,
+    "half size": half_size,
 }
 
 

@@ -36,7 +36,7 @@ from fabc_dask.store.ledger import Row
 from fabc_dask.store.models import load_model, save_model
 from tests.loopback import Processes, kill
 
-PARTS = ("overhead", "workers", "cores", "scale", "sizes", "memory", "kills")
+PARTS = ("workers", "cores", "scale", "sizes", "memory", "kills")
 SMALL_SIDE = 64
 
 
@@ -115,29 +115,28 @@ class Bench:
         save_model(replace(model, fitted=fitted), self.scratch / "small.json")
         return self.scratch / "small.json"
 
-    def overhead(self) -> Iterator[Figure]:
-        """All of the workers' time, start-up included, that is not CPU time spent on an image."""
-        archive, workers, start = self.real_size, self.options.workers, time.perf_counter()
-        with mock.patch.object(segment, "_Segment", TimedSegment):
-            table = segment.segment_files(archive, out := self.fresh(), cluster=Cluster(workers))
-        wall = time.perf_counter() - start
+    def workers(self) -> Iterator[Figure]:
+        """Overhead is all time that is not CPU time spent on an image, start-up and tables included."""
+
+        def run(workers: int) -> tuple[float, pd.DataFrame, Path]:
+            archive, out, start = self.real_size, self.fresh(), time.perf_counter()
+            with mock.patch.object(segment, "_Segment", TimedSegment):
+                table = segment.segment_files(archive, out, cluster=Cluster(workers))
+            return time.perf_counter() - start, table, out
+
+        many = self.options.workers
+        wall, table, out = run(many)
         sizes = [path.stat().st_size for path in out.rglob("*") if path.is_file()]
         detail = (
             f"{len(table)} images in {wall:.0f} s; each {table['seconds'].mean():.3f} CPU s, "
             f"{sum(sizes) / len(table) / 1e3:.0f} kB, {len(sizes) / len(table):.2f} files"
         )
-        share = 100 * (1 - table["seconds"].sum() / (wall * workers))
+        share = 100 * (1 - table["seconds"].sum() / (wall * many))
         yield Figure("time outside decoding, model and writing", share, "%", at_most=10, detail=detail)
-
-    def workers(self) -> Iterator[Figure]:
-        many = self.options.workers
-        one, all_ = (
-            measure("segment", self.real_size, "--out", self.fresh(), "--workers", count).seconds
-            for count in (1, many)
-        )
+        alone, table, _ = run(1)
         target = 1.85 if many == 2 else many * 13 / 16
-        detail = f"{one:.0f} s and {all_:.0f} s"
-        yield Figure(f"{many} workers against one", one / all_, "x", at_least=target, detail=detail)
+        detail = f"one takes {alone:.0f} s; each {table['seconds'].mean():.3f} CPU s"
+        yield Figure(f"{many} workers against one", alone / wall, "x", at_least=target, detail=detail)
 
     def cores(self) -> Iterator[Figure]:
         """The most that more workers could gain here: the model alone, in processes that share nothing."""
@@ -151,10 +150,19 @@ class Bench:
 
     def scale(self) -> Iterator[Figure]:
         job, large, runs = self.options.job, self.options.small_images, []
+        side = SMALL_SIDE // 2 if job == "features" else SMALL_SIDE  # Features take 164 bytes a pixel.
         for count in (large // 10, large):
-            archive, out = self.archive([(SMALL_SIDE, SMALL_SIDE)] * count), self.fresh()
+            archive, out = self.archive([(side, side)] * count), self.fresh()
             commands = {
-                "segment": ("segment", archive, "--out", out, "--model", self.small_model),
+                "segment": (
+                    "segment",
+                    archive,
+                    "--out",
+                    out,
+                    "--model",
+                    self.small_model,
+                    "--no-measurements",
+                ),
                 "ingest": ("ingest", archive, out),
                 "features": ("features", out),
             }
@@ -255,7 +263,7 @@ def main() -> int:
     parser.add_argument("data", type=lambda text: Path(text).resolve(), help="the folder of DRIVE and HRF")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--images", type=int, default=1000, help="for overhead, workers and sizes")
+    parser.add_argument("--images", type=int, default=1000, help="for workers and sizes")
     parser.add_argument("--small-images", type=int, default=100_000, help="for scale")
     parser.add_argument(
         "--job", choices=("segment", "ingest", "features"), default="segment", help="for scale"

@@ -22,6 +22,7 @@ from fabc_dask.imaging.fov import find_fov
 from fabc_dask.jobs.features import image_features
 from fabc_dask.sources.decode import read_photograph
 from fabc_dask.store.models import load_model
+from fabc_dask.vessels.findings import examine
 
 FABC = [str(Path(sys.executable).with_name("fabc"))]
 
@@ -50,12 +51,24 @@ def cascade(data: Path, yardstick: float) -> Iterator[Figure]:
 
     def segment(paths: list[Path]) -> float:
         with tempfile.TemporaryDirectory() as scratch:
-            return seconds(lambda: fabc("segment", *paths, "--out", scratch, "--workers", 1))
+            (archive := Path(scratch, "archive")).mkdir()
+            for number, path in enumerate(paths):
+                (archive / f"{number}.jpg").symlink_to(path)
+            return seconds(
+                lambda: fabc("segment", archive, "--out", scratch, "--workers", 1, "--no-measurements")
+            )
 
-    # The difference between two jobs leaves out their start-up.
+    # The difference between two jobs leaves out their start-up, and the pictures of their review pages.
     hrf = sorted(data.glob("HRF/images/*"))
-    time = (segment(hrf) - segment(hrf[:3])) / (len(hrf) - 3)
+    time = (segment(hrf * 2) - segment(hrf)) / len(hrf)
     yield in_yardsticks("Cascade, an HRF file to its stored result", time, yardstick, 1.85)
+
+    def examining(path: Path) -> float:
+        photograph = read_photograph(str(path))
+        return median_seconds(partial(examine, photograph, model.segment(photograph)), 1)
+
+    time = statistics.mean(map(examining, hrf[::4]))
+    yield in_yardsticks("Measurements and quality, an HRF image", time, yardstick, 0.5)
 
 
 def start_up(data: Path, yardstick: float) -> Iterator[Figure]:

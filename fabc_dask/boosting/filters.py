@@ -1,7 +1,8 @@
-"""Learn linear filters whose responses make good features for trees.
+"""Learn filters whose responses make good features for trees.
 
-A tree cuts along one feature at a time, so it cannot weigh a hundred noisy pixels together. The filters are
-fitted so that a weighted sum of their rectified responses predicts the labels under the logistic loss.
+A tree cuts along one feature at a time, so it cannot weigh a hundred noisy pixels together. A second layer of
+filters adds to the first one's rectified responses. Both are fitted so that a weighted sum of the responses
+predicts the labels under the logistic loss.
 """
 
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fabc_dask.boosting.binning import Floats
+from fabc_dask.jit import kernel
 
 # Inputs are kept as 16-bit integers of this many steps to the unit.
 STEPS_PER_UNIT = 2048
@@ -40,20 +42,32 @@ def quantise(values: Floats) -> NDArray[np.int16]:
 
 @dataclass(frozen=True, eq=False)
 class Filters:
-    """(filter, input) `weights`, and a (target, filter) `readout`. The last column of each is its bias."""
+    """(filter, input) `weights`, a (filter, filter) `second` layer, and a (target, filter) `readout`.
+
+    The last column of each is its bias.
+    """
 
     weights: Floats
+    second: Floats
     readout: Floats
 
     def respond(self, inputs: Floats, out: Floats) -> None:
         """Fill (feature, sample) `out` with each target's log-odds, and then the rectified responses."""
         targets = len(self.readout)
         responses = out[targets : targets + len(self.weights)]
-        np.matmul(self.weights[:, :-1], inputs.T, out=responses)
-        responses += self.weights[:, -1:]
-        np.maximum(responses, 0, out=responses)
+        responses[:] = 0
+        _add_rectified(self.weights[:, :-1] @ inputs.T, self.weights, responses)
+        _add_rectified(self.second[:, :-1] @ responses, self.second, responses)
         np.matmul(self.readout[:, :-1], responses, out=out[:targets])
         out[:targets] += self.readout[:, -1:]
+
+
+@kernel
+def _add_rectified(products: Floats, layer: Floats, out: Floats) -> None:
+    for row in range(len(out)):
+        bias = layer[row, -1]
+        for i in range(out.shape[1]):
+            out[row, i] += max(products[row, i] + bias, np.float32(0))
 
 
 def learn_filters(parts: Sequence[Examples], count: int, epochs: float, seed: int) -> Filters:
@@ -65,12 +79,12 @@ def learn_filters(parts: Sequence[Examples], count: int, epochs: float, seed: in
     whitening = ((axes / np.sqrt(variances + WHITENING_FLOOR)) @ axes.T).astype(np.float32)
     mean = some.mean(axis=0).astype(np.float32)
 
-    shapes = ((inputs.shape[1], count), (count, targets.shape[1]))
-    weights, readout = (
-        rng.standard_normal(shape, np.float32) / np.float32(shape[0] ** 0.5) for shape in shapes
-    )
-    bias, readout_bias = np.zeros(count, np.float32), np.zeros(targets.shape[1], np.float32)
-    optimiser = _Adam([weights, readout, bias, readout_bias], [WEIGHT_DECAY, WEIGHT_DECAY, 0, 0])
+    shapes = ((inputs.shape[1], count), (count, count), (count, targets.shape[1]))
+    layers = [rng.standard_normal(shape, np.float32) / np.float32(shape[0] ** 0.5) for shape in shapes]
+    biases = [np.zeros(shape[1], np.float32) for shape in shapes]
+    (weights, second, readout), (bias, second_bias, readout_bias) = layers, biases
+    second /= 2
+    optimiser = _Adam(layers + biases, [WEIGHT_DECAY] * 3 + [0] * 3)
     importance = np.array([1] + [SIDE_TARGET_WEIGHT] * (targets.shape[1] - 1), np.float32) / BATCH
     steps = max(WARM_UP_STEPS, round(epochs * sum(len(rows) for rows, _ in parts) / BATCH))
     for step in range(steps):
@@ -78,21 +92,20 @@ def learn_filters(parts: Sequence[Examples], count: int, epochs: float, seed: in
             inputs, targets = _mix(parts, rng)
         batch = np.arange(step % BATCHES_PER_MIX, len(inputs), BATCHES_PER_MIX)
         centred = inputs.take(batch, axis=0) * np.float32(1 / STEPS_PER_UNIT) - mean
-        responses = np.maximum(centred @ (whitening @ weights) + bias, 0)
+        first = np.maximum(centred @ (whitening @ weights) + bias, 0)
+        added = np.maximum(first @ second + second_bias, 0)
+        responses = first + added
         probabilities = (1 + np.tanh((responses @ readout + readout_bias) / 2)) / 2
         errors = (probabilities - targets.take(batch, axis=0)) * importance
-        blame = (errors @ readout.T) * (responses > 0)
-        gradients = [
-            whitening @ (centred.T @ blame),
-            responses.T @ errors,
-            blame.sum(axis=0),
-            errors.sum(axis=0),
-        ]
+        blame = errors @ readout.T
+        second_blame = blame * (added > 0)
+        first_blame = (blame + second_blame @ second.T) * (first > 0)
+        gradients = [whitening @ (centred.T @ first_blame), first.T @ second_blame, responses.T @ errors]
+        gradients += [part.sum(axis=0) for part in (first_blame, second_blame, errors)]
         optimiser.step(gradients, LEARNING_RATE * min(1, (step + 1) / WARM_UP_STEPS) * (1 - step / steps))
-    weights = whitening @ weights
-    return Filters(
-        np.column_stack([weights.T, bias - mean @ weights]), np.column_stack([readout.T, readout_bias])
-    )
+    weights[:] = whitening @ weights
+    bias -= mean @ weights
+    return Filters(*(np.ascontiguousarray(np.vstack(pair).T) for pair in zip(layers, biases, strict=True)))
 
 
 def _mix(parts: Sequence[Examples], rng: np.random.Generator) -> Examples:

@@ -38,9 +38,9 @@ def vary(
     if rng.random() < 0.35:
         grey = varied[..., 1] if rng.random() < 0.3 else cv2.cvtColor(varied, cv2.COLOR_RGB2GRAY)
         varied = np.dstack([grey] * 3)
-    if rng.random() < 0.3:
+    if rng.random() < 0.45:
         _, jpeg = cv2.imencode(
-            ".jpg", varied[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(50, 95))]
+            ".jpg", varied[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 90))]
         )
         varied = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB), np.uint8)
     return varied

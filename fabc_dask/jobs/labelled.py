@@ -15,15 +15,14 @@ from distributed import Client, Future, as_completed
 
 from fabc_dask.boosting.executor import Executor
 from fabc_dask.boosting.shards import Samples
-from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.jobs.executor import DaskExecutor, send
 from fabc_dask.jobs.features import lazy_stack
 from fabc_dask.jobs.progress import progress
-from fabc_dask.jobs.selection import Selection
+from fabc_dask.jobs.selection import Selection, on_image
 from fabc_dask.methods.model import Segmentation, Working, to_working
 from fabc_dask.methods.protocol import Chooser, Draw, Floats, Method, Prepared
 from fabc_dask.scoring.assessment import Assessment, assess
-from fabc_dask.store.dataset import read_image
+from fabc_dask.store.dataset import LabelledImage
 
 IMAGES_IN_FLIGHT_PER_THREAD = 32
 # Beyond this working diameter, or at an unknown one, a thread holds two images.
@@ -52,7 +51,7 @@ def _reduce_stacks(
         for start in range(0, len(positions), window):
             batch = positions[start : start + window]
             loaded = [
-                client.submit(partial(_load, selection.image(i)), sent[id(methods[i])], key=_key("load"))
+                client.submit(on_image(_load, selection, i), sent[id(methods[i])], key=_key("load"))
                 for i in batch
             ]
             shapes = client.gather(client.map(_shape, loaded))
@@ -78,13 +77,9 @@ def _as_finished(futures: Collection[Future]) -> Iterator[Future]:
         yield future
 
 
-def _load(image: xr.Dataset, method: Method) -> Loaded:
-    photograph, fov, labels = read_image(image)
-    try:
-        working = to_working(method, photograph, fov)
-    except ImageError as error:
-        raise FabcError(f"{image['image'].item()}: {error}") from None
-    return Loaded(working, working.window.coverage(np.asarray(labels[0])))
+def _load(image: LabelledImage, method: Method) -> Loaded:
+    working = to_working(method, image.photograph, image.fov)
+    return Loaded(working, working.window.coverage(np.asarray(image.labels[0])))
 
 
 def _prepared(loaded: Loaded) -> Prepared:
@@ -125,7 +120,7 @@ class ClusterTraining:
     ) -> list[Future]:
         sent = send(self._client, function)
         calls = (
-            partial(_on_image, self._selection.image(i), (*seed, self._image_seed(i))) for i in positions
+            on_image(partial(_seeded, (*seed, self._image_seed(i))), self._selection, i) for i in positions
         )
         futures = [self._client.submit(call, sent, key=_key("sample")) for call in calls]
         with progress(description, len(futures)) as advance:
@@ -138,9 +133,8 @@ class ClusterTraining:
         return int(str(self._selection.table["digest"].iat[position]), 16)
 
 
-def _on_image(image: xr.Dataset, seed: Sequence[int], function: Callable[..., Any]) -> Any:
-    photograph, fov, labels = read_image(image)
-    return function(photograph, fov, labels[0], np.random.default_rng(seed))
+def _seeded(seed: Sequence[int], image: LabelledImage, function: Callable[..., Any]) -> Any:
+    return function(image.photograph, image.fov, image.labels[0], np.random.default_rng(seed))
 
 
 def _draw(choose: Chooser, position: int, seed: tuple[int, int], loaded: Loaded) -> Draw:
@@ -176,7 +170,7 @@ def assess_images(
 
     def reduce(position: int, loaded: Delayed, method: Any, stack: xr.DataArray) -> Delayed:
         score = stack.data.map_blocks(_score, method=method, drop_axis=0, meta=np.empty((0, 0), np.float32))
-        return dask.delayed(partial(_assess, selection.image(position), with_masks))(method, loaded, score)
+        return dask.delayed(on_image(_assess, selection, position))(with_masks, method, loaded, score)
 
     for position, future in _reduce_stacks(client, selection, methods, reduce, "Scoring"):
         assessment, mask = future.result()
@@ -188,9 +182,9 @@ def _score(tile: Floats, method: Method) -> Floats:
 
 
 def _assess(
-    image: xr.Dataset, with_mask: bool, method: Method, loaded: Loaded, score: Floats
+    image: LabelledImage, with_mask: bool, method: Method, loaded: Loaded, score: Floats
 ) -> tuple[Assessment, np.ndarray | None]:
-    _, fov, (truth, *others) = read_image(image)
+    _, fov, (truth, *others) = image
     found = Segmentation(method, loaded.working, score, fov)
     second = others[0] if others else None
     return assess(

@@ -14,8 +14,8 @@ from fabc_dask.jobs.cluster import Cluster
 from fabc_dask.jobs.executor import send
 from fabc_dask.jobs.labelled import ClusterTraining, assess_images
 from fabc_dask.jobs.progress import progress
-from fabc_dask.jobs.selection import Selection, select_labelled
-from fabc_dask.jobs.study import Study, fit_models, image_key, on_image, open_study, subject_numbers, subset
+from fabc_dask.jobs.selection import Selection, on_image, select_labelled
+from fabc_dask.jobs.study import Study, fit_models, image_key, open_study, subject_numbers, subset
 from fabc_dask.methods.grid import expand_grid
 from fabc_dask.methods.model import Model, TrainingImage
 from fabc_dask.methods.protocol import Method

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fabc_dask.errors import FabcError
-from fabc_dask.store.dataset import open_dataset
+from fabc_dask.errors import FabcError, ImageError
+from fabc_dask.store.dataset import open_dataset, read_image
 from fabc_dask.store.folder import Location, absolute
 
 Store = Location | xr.Dataset
@@ -44,6 +46,18 @@ class Selection:
             return []
         names = ", ".join(self.unlabelled[:5]) + (", ..." if len(self.unlabelled) > 5 else "")
         return [f"Left out for lack of a label: {len(self.unlabelled)} ({names})."]
+
+
+def on_image(function: Callable[..., Any], selection: Selection, position: int) -> Callable[..., Any]:
+    """A task that reads an image, and calls `function` with the `LabelledImage` and the task's arguments."""
+    return partial(_read_and_call, function, selection.image(position))
+
+
+def _read_and_call(function: Callable[..., Any], image: xr.Dataset, *args: Any) -> Any:
+    try:
+        return function(read_image(image), *args)
+    except ImageError as error:
+        raise FabcError(f"{image['image'].item()}: {error}") from None
 
 
 def select_labelled(stores: Store | Sequence[Store], split: str | None) -> Selection:

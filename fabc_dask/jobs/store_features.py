@@ -13,7 +13,15 @@ from fabc_dask.jobs.archive.engine import claim_output, work_through
 from fabc_dask.jobs.archive.lease import Claim
 from fabc_dask.jobs.archive.worker import on_pixels
 from fabc_dask.jobs.cluster import Cluster
-from fabc_dask.store.dataset import FEATURED, FEATURES, FOV, INGESTED, PHOTOGRAPH, read_attributes
+from fabc_dask.store.dataset import (
+    FEATURE_TILE,
+    FEATURED,
+    FEATURES,
+    FOV,
+    INGESTED,
+    PHOTOGRAPH,
+    read_attributes,
+)
 from fabc_dask.store.dataset_writer import STORE_SETTINGS, erase_features, features_stamp, write_index
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger, Row
@@ -65,7 +73,7 @@ class _Features:
         slot, shape = row["parts"]["slot"], (row["parts"]["height"], row["parts"]["width"])
         photograph, fov = (pixels.read(claim.folder, shape, slot) for pixels in (PHOTOGRAPH, FOV))
         with on_pixels():
-            stack = image_features(photograph, fov, chunks=FEATURES.chunks[-1]).data.rechunk(FEATURES.chunks)
+            stack = image_features(photograph, fov, chunks=FEATURE_TILE[-1]).data.rechunk(FEATURE_TILE)
             tiles: Any = _Tiles(claim, slot)
             da.store(stack, tiles, lock=False, scheduler="synchronous")
         return {}
@@ -86,5 +94,5 @@ class _Tiles:
 
     def __setitem__(self, region: tuple[slice, ...], tile: np.ndarray) -> None:
         self.claim.check()
-        position = (part.start // side for part, side in zip(region, FEATURES.chunks, strict=True))
+        position = (part.start // side for part, side in zip(region, FEATURE_TILE, strict=True))
         FEATURES.write(self.claim.folder, tile, self.slot, *position)

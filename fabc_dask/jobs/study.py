@@ -3,14 +3,12 @@
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-import xarray as xr
 from distributed import Client, as_completed
 
-from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.jobs.archive.engine import claim_output
 from fabc_dask.jobs.cluster import Cluster, connect
 from fabc_dask.jobs.progress import progress
@@ -20,7 +18,6 @@ from fabc_dask.methods.model import Model, TrainingImage
 from fabc_dask.methods.protocol import Method
 from fabc_dask.scoring.folds import assign_folds
 from fabc_dask.store.arrays import FORMAT_VERSION
-from fabc_dask.store.dataset import read_image
 from fabc_dask.store.folder import Folder, Location
 from fabc_dask.store.records import Records, fingerprint
 
@@ -85,18 +82,6 @@ def subset(selection: Selection, positions: np.ndarray) -> Selection:
 def image_key(selection: Selection, position: int) -> list[str]:
     """Recognises an image and its labels in the name of a record."""
     return [selection.table[column].iat[position] for column in ("digest", "label_digest")]
-
-
-def on_image(function: Callable[..., Any], selection: Selection, position: int) -> Callable[..., Any]:
-    """A task that reads an image, and calls `function` with the `LabelledImage` and the task's arguments."""
-    return partial(_read_and_call, function, selection.image(position))
-
-
-def _read_and_call(function: Callable[..., Any], image: xr.Dataset, *args: Any) -> Any:
-    try:
-        return function(read_image(image), *args)
-    except ImageError as error:
-        raise FabcError(f"{image['image'].item()}: {error}") from None
 
 
 def fit_models(

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from fabc_dask.jobs.executor import send
-from fabc_dask.jobs.selection import Selection
-from fabc_dask.jobs.study import Study, image_key, on_image
+from fabc_dask.jobs.selection import Selection, on_image
+from fabc_dask.jobs.study import Study, image_key
 from fabc_dask.methods.model import Model
 from fabc_dask.report.comparison import SECOND_OBSERVER
 from fabc_dask.report.error_picture import error_picture

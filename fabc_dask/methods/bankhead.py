@@ -15,7 +15,7 @@ from pydantic import Field, field_validator
 from fabc_dask.features.starlet import wavelet_levels
 from fabc_dask.imaging.fov import fov_diameter
 from fabc_dask.methods.inverted import inverted_green, standardised
-from fabc_dask.methods.protocol import Floats, Mask, Method, Parameters, Prepared, Training
+from fabc_dask.methods.protocol import Floats, Mask, Parameters, Prepared, SharingMethod, Training
 from fabc_dask.scoring.overlap import Confusion
 
 # A logistic fit to DRIVE's training images, which turns the standardised response into rough log-odds.
@@ -37,7 +37,7 @@ class BankheadParameters(Parameters):
         return tuple(sorted(set(levels)))
 
 
-class Bankhead(Method):
+class Bankhead(SharingMethod):
     """A high level reaches across the whole image, so `prepare` makes the one plane of response."""
 
     name = "bankhead"
@@ -56,9 +56,6 @@ class Bankhead(Method):
 
     def fit(self, training: Training) -> list[Self]:
         return [self] * len(training.held_out)
-
-    def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
-        return next(self.prepare_each([self], photograph, fov))
 
     @classmethod
     def prepare_each(

@@ -1,9 +1,11 @@
 """The cascade: boosted trees in stages, each of which sees the map that the one before has drawn.
 
 The first stage discards plain background. Each patch stage looks again at what is left, through learned
-filters that lie along the local vessel. The last ranks and calibrates every pixel.
+filters that lie along the local vessel, and votes on the pixels around. The last ranks and
+calibrates every pixel.
 """
 
+import copy
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -28,17 +30,16 @@ from fabc_dask.methods.protocol import Floats, Mask, Method, Parameters, Prepare
 class CascadeParameters(Parameters):
     # The working diameter is half the photograph's own, as few cameras resolve more, but between these two.
     smallest_diameter: float = Field(540, ge=32, le=2000)
-    fov_diameter: float = Field(860, ge=32, le=2000)
+    fov_diameter: float = Field(820, ge=32, le=2000)
     patch_stages: int = Field(3, ge=0, le=8)
-    # The first patch stage sees the most pixels, and has half as many.
-    filters: int = Field(64, ge=2, le=256)
-    epochs: float = Field(12, gt=0, le=1000)
-    trees: int = Field(60, ge=1, le=5000)
-    dense_trees: int = Field(32, ge=1, le=5000)
+    filters: int = Field(80, ge=2, le=256)
+    epochs: float = Field(14, gt=0, le=1000)
+    trees: int = Field(16, ge=1, le=5000)
+    dense_trees: int = Field(28, ge=1, le=5000)
     # Each stage draws this many samples, from about this many variations of the photographs in all.
     samples: int = Field(1_500_000, ge=1000, le=MAX_SAMPLES // 2)
-    views: int = Field(258, ge=1)
-    varied_share: float = Field(0.5, ge=0, le=1)
+    views: int = Field(344, ge=1)
+    varied_share: float = Field(0.6, ge=0, le=1)
 
     def working_diameter(self, diameter: float) -> float:
         return min(max(diameter / 2, self.smallest_diameter), self.fov_diameter)
@@ -48,6 +49,7 @@ class Cascade(Method):
     name = "cascade"
     parameter_type = CascadeParameters
     parameters: CascadeParameters
+    _own_diameter: float
     halo = LAST_HALO
     feature_names = (*LAST_PLANES, *(f"map_{name}_{sigma}" for sigma in LAST_SIGMAS for name in SHAPE_NAMES))
 
@@ -64,9 +66,14 @@ class Cascade(Method):
     def learned(self) -> dict[str, Any]:
         return {"threshold": self.threshold, "stages": [stage.describe() for stage in self.stages]}
 
+    def at_scale(self, own_diameter: float) -> Self:
+        method = copy.copy(self)
+        method._own_diameter = own_diameter
+        return method
+
     def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
         # Together the earlier stages reach so far that tiles would be mostly halo, and the scale is bounded.
-        return Prepared(run_stages(self.stages[:-1], photograph, fov).last_planes())
+        return Prepared(run_stages(self.stages[:-1], photograph, fov, self._own_diameter).last_planes())
 
     def features(self, tile: Floats, constants: tuple[float, ...]) -> Floats:
         return last_features(tile)

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fabc_dask.features.filtering import centre, radius
-from fabc_dask.features.patches import PatchSampler, Point, pack_corners, vessel_angles
+from fabc_dask.features.patches import PatchSampler, Point, Votes, pack_corners, vessel_angles
 from fabc_dask.features.shape import SHAPE_NAMES, shape_stack
+from fabc_dask.features.streaks import STREAK_NAMES, streaks
 from fabc_dask.imaging.border import extend_border
 from fabc_dask.imaging.contrast import wide_blur
 from fabc_dask.methods.protocol import Floats, Mask
@@ -16,7 +17,9 @@ from fabc_dask.methods.protocol import Floats, Mask
 Pixels = NDArray[np.intp]
 
 # The photograph's planes, the figures of a pixel's neighbourhood, and the map of the stage before.
-GREEN, RED, CONTRAST, GRAIN, BRIGHTNESS, REDNESS, RIM, SOFT_GREEN, COARSE_GREEN, MAP, SOFT_MAP = range(11)
+GREEN, RED, CONTRAST, GRAIN, BRIGHTNESS, REDNESS, *STREAKS, RIM, SOFT_GREEN, COARSE_GREEN, MAP, SOFT_MAP = (
+    range(14)
+)
 NEIGHBOURHOOD = range(CONTRAST, RIM + 1)
 
 MARGIN = 26
@@ -27,13 +30,16 @@ LAST_PLANES = (
     "map",
     "log_odds",
     "first_log_odds",
+    "own_log_odds",
     "nearby",
     "around",
     "green",
     "contrast",
     "grain",
     "rim",
+    *STREAK_NAMES,
     "slope_y",
+    *(f"map_{name}" for name in STREAK_NAMES),
 )
 LAST_HALO = radius(max(LAST_SIGMAS))
 STRIP_ROWS = 32
@@ -72,11 +78,17 @@ PATCH = (
     *_grid(SOFT_MAP, (24,), (0,)),
     *(Point(plane, 0, 0) for plane in NEIGHBOURHOOD),
 )
-# After the patch come the working scale and the log-odds so far.
+# After the patch come the photograph's own scale and the log-odds so far.
 SCALE_INPUT, LOG_ODDS_INPUT, PATCH_INPUTS = range(len(PATCH), len(PATCH) + 3)
 FIRST_FEATURES = RIM + 1 + len(SHAPE_NAMES) * len(FIRST_SIGMAS)
-# The pixel's own label comes first.
-LABELS = (Point(0, 0, 0), *_grid(0, (0,), (1, 2)), *_grid(0, (2, 4), (0,)))
+# A patch stage predicts the labels at these points, and votes on them. The pixel's own comes first.
+LABELS = (
+    Point(0, 0, 0),
+    *_grid(0, (0,), (1, 2)),
+    *_grid(0, (1, 2, 4, 6, 8, 11), (0,)),
+    *_grid(0, (1, 3, 6), (1,)),
+)
+SAY = (3, *[1] * (len(LABELS) - 1))
 # A patch is turned so that the earlier map is higher at the first of each pair than at the second.
 COMPASS = (Point(SOFT_MAP, 5, 0), Point(SOFT_MAP, -5, 0), Point(SOFT_MAP, 0, 2), Point(SOFT_MAP, 0, -2))
 
@@ -87,14 +99,20 @@ def blur(plane: Floats, sigma: float, out: Floats | None = None) -> Floats:
 
 
 class Scene:
-    """Planes with a margin, in which lighting and contrast are evened out, and the log-odds so far."""
+    """Planes with a margin, in which lighting and contrast are evened out, and the log-odds so far.
 
-    def __init__(self, photograph: NDArray[np.uint8], fov: Mask) -> None:
+    `own_diameter` is that of the field of view before it was rescaled. How wide observers draw a vessel, and
+    how thin a one they draw at all, depends on it.
+    """
+
+    def __init__(self, photograph: NDArray[np.uint8], fov: Mask, own_diameter: float) -> None:
+        self._scale = 2 * np.log(np.clip(own_diameter, 500, 3300) / 1000)
         self.shape = (fov.shape[0], fov.shape[1])
         self.fov = np.pad(fov, MARGIN)
         self.planes = planes = np.empty((SOFT_MAP + 1, *self.fov.shape), np.float32)
         self.log_odds = np.full(self.fov.shape, OUTSIDE_LOG_ODDS, np.float32)
-        self.first_log_odds = self.log_odds
+        self.first_log_odds = self.own_log_odds = self.log_odds
+        self.votes = Votes(LABELS, SAY, self.fov.shape)
         inside = self.fov[::3, ::3]
         for plane, channel, lighting in ((GREEN, 1, BRIGHTNESS), (RED, 0, REDNESS)):
             extended = extend_border(
@@ -120,10 +138,14 @@ class Scene:
         blur(planes[GREEN], 1, planes[SOFT_GREEN])
         blur(planes[GREEN], 3, planes[COARSE_GREEN])
         blur(planes[RED], 1, planes[RED])
+        streaks(planes[GREEN], MARGIN, planes[STREAKS[0] : RIM])
         planes[RIM] = np.minimum(cv2.distanceTransform(self.fov.view(np.uint8), cv2.DIST_L2, 3), 20) / 10
         self._corners = np.empty(planes.shape, np.uint32)
         for plane in range(MAP):
             pack_corners(planes[plane], STEPS_PER_UNIT, self._corners[plane])
+        self._patch, self._compass = (
+            PatchSampler(points, self._corners, STEPS_PER_UNIT) for points in (PATCH, COMPASS)
+        )
 
     def first_features(self) -> Iterator[tuple[tuple[slice, slice], Floats]]:
         """Strips that cover the field of view, each with its features for the first stage."""
@@ -134,9 +156,11 @@ class Scene:
                 tile = self.planes[: RIM + 1, top - MARGIN : bottom + MARGIN, left - MARGIN : right + MARGIN]
                 yield (slice(top, bottom), slice(left, right)), shape_stack(tile, FIRST_SIGMAS, MARGIN)
 
-    def candidates(self, floor: float, ceiling: float) -> Pixels:
-        """Flat positions of the pixels that are still in doubt."""
-        return np.flatnonzero((self.log_odds > floor) & (self.log_odds < ceiling) & self.fov)
+    def candidates(self, floor: float, ceiling: float, squares: int) -> Pixels:
+        """Flat positions of the pixels still in doubt, on one colour of a chessboard."""
+        doubtful = (self.log_odds > floor) & (self.log_odds < ceiling) & self.fov
+        doubtful[::2, squares::2] = doubtful[1::2, 1 - squares :: 2] = False
+        return np.flatnonzero(doubtful)
 
     def _map(self) -> Floats:
         """The square root of the probability, in which faint vessels show too."""
@@ -153,26 +177,35 @@ class Scene:
             pack_corners(self.planes[plane], MAP_GAIN * STEPS_PER_UNIT, self._corners[plane])
         frames = 4 * vessel_angles(self.planes[MAP], pixels, 2.5)
         sides = np.empty((len(pixels), len(COMPASS)), np.float32)
-        PatchSampler(COMPASS, self._corners, STEPS_PER_UNIT).sample(pixels, frames, sides)
+        self._compass.sample(pixels, frames, sides)
         return frames + (sides[:, 0] < sides[:, 1]) + 2 * (sides[:, 2] < sides[:, 3])
 
     def patches(self, pixels: Pixels, frames: Pixels, block: int) -> Iterator[tuple[slice, Floats]]:
         """Blocks of (pixel, input). Each overwrites the one before."""
-        sampler = PatchSampler(PATCH, self._corners, STEPS_PER_UNIT)
         buffer = np.empty((block, PATCH_INPUTS), np.float32)
-        buffer[:, SCALE_INPUT] = 3 * np.log(np.clip(max(self.shape), 400, 1200) / 700)
+        buffer[:, SCALE_INPUT] = self._scale
         for start in range(0, len(pixels), block):
             part = slice(start, start + block)
-            inputs = sampler.sample(pixels[part], frames[part], buffer[: len(pixels[part])])
+            inputs = self._patch.sample(pixels[part], frames[part], buffer[: len(pixels[part])])
             inputs[:, LOG_ODDS_INPUT] = self.log_odds.ravel()[pixels[part]] / 4
             yield part, inputs
 
     def last_planes(self) -> Floats:
         """`LAST_PLANES`, without the margin."""
         root = self._map()
-        planes = (root, self.log_odds, self.first_log_odds, blur(self.log_odds, 1), wide_blur(root, 8))
-        given = (self.planes[plane] for plane in (SOFT_GREEN, CONTRAST, GRAIN, RIM))
-        return np.stack([centre(plane, self.shape) for plane in (*planes, *given, cv2.Sobel(root, -1, 0, 1))])
+        planes = (
+            root,
+            self.log_odds,
+            self.first_log_odds,
+            self.own_log_odds,
+            blur(self.log_odds, 1),
+            wide_blur(root, 8),
+        )
+        given = (self.planes[plane] for plane in (SOFT_GREEN, CONTRAST, GRAIN, RIM, *STREAKS))
+        lines = np.empty((len(STREAK_NAMES), *root.shape), np.float32)
+        streaks(self.log_odds * np.float32(-0.5), MARGIN, lines)
+        slope = cv2.Sobel(root, -1, 0, 1)
+        return np.stack([centre(plane, self.shape) for plane in (*planes, *given, slope, *lines)])
 
 
 def last_features(tile: Floats) -> Floats:

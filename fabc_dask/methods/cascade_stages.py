@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 
 from fabc_dask.boosting.filters import Filters
 from fabc_dask.boosting.trees import Trees
-from fabc_dask.methods.cascade_scene import NEIGHBOURHOOD, Scene
+from fabc_dask.methods.cascade_scene import LABELS, NEIGHBOURHOOD, Pixels, Scene
 from fabc_dask.methods.protocol import Floats, Mask
 
-# Each patch stage in turn looks only at pixels whose log-odds so far lie in its range.
-CANDIDATE_RANGES = ((-3.7, np.inf), (-3.1, np.inf), (-2.5, 3.0))
+# Each patch stage in turn looks only at pixels whose log-odds so far lie in its range. It takes every other
+# one, and their votes fill the gaps.
+CANDIDATE_RANGES = ((-4.1, np.inf), (-3.5, np.inf), (-2.7, 3.5))
 # Inputs that the trees also see unfiltered: the neighbourhood's figures, the scale and the log-odds so far.
 UNFILTERED = len(NEIGHBOURHOOD) + 2
-BLOCK_PIXELS = 512
+BLOCK_PIXELS = 1024
 
 
 class Stage(NamedTuple):
@@ -42,19 +43,20 @@ class Stage(NamedTuple):
             inputs,
         )
         if "weights" in arrays:
-            filters = Filters(arrays["weights"], arrays["readout"])
-            fits &= (filters.weights.shape[1], filters.readout.shape[1]) == (
-                inputs + 1,
-                len(filters.weights) + 1,
+            filters, size = (
+                Filters(arrays["weights"], arrays["second"], arrays["readout"]),
+                len(arrays["weights"]),
             )
+            shapes = [(size, inputs + 1), (size, size + 1), (len(LABELS), size + 1)]
+            fits &= [array.shape for array in vars(filters).values()] == shapes
             features = len(filters.readout) + len(filters.weights) + UNFILTERED
         if not fits or trees.features.min() < 0 or trees.features.max() >= features:
             raise ValueError("a stage's arrays do not fit together")
         return cls(trees, filters)
 
 
-def candidate_range(stage: int) -> tuple[float, float]:
-    return CANDIDATE_RANGES[min(stage, len(CANDIDATE_RANGES)) - 1]
+def candidates(scene: Scene, stage: int) -> Pixels:
+    return scene.candidates(*CANDIDATE_RANGES[min(stage, len(CANDIDATE_RANGES)) - 1], stage % 2)
 
 
 def filter_features(filters: Filters, inputs: Floats) -> Floats:
@@ -65,9 +67,11 @@ def filter_features(filters: Filters, inputs: Floats) -> Floats:
     return features
 
 
-def run_stages(stages: Sequence[Stage], photograph: NDArray[np.uint8], fov: Mask) -> Scene:
+def run_stages(
+    stages: Sequence[Stage], photograph: NDArray[np.uint8], fov: Mask, own_diameter: float
+) -> Scene:
     """The scene after the first stage and any patch stages."""
-    scene = Scene(photograph, fov)
+    scene = Scene(photograph, fov, own_diameter)
     for number, (trees, filters) in enumerate(stages):
         if filters is None:
             for strip, features in scene.first_features():
@@ -76,11 +80,15 @@ def run_stages(stages: Sequence[Stage], photograph: NDArray[np.uint8], fov: Mask
                 np.copyto(scene.log_odds[strip], margin, where=scene.fov[strip])
             scene.first_log_odds = scene.log_odds.copy()
             continue
-        pixels = scene.candidates(*candidate_range(number))
-        margins = np.empty(len(pixels), np.float32)
-        for part, inputs in scene.patches(pixels, scene.frames(pixels), BLOCK_PIXELS):
+        pixels = candidates(scene, number)
+        frames, margins = scene.frames(pixels), np.empty(len(pixels), np.float32)
+        for part, inputs in scene.patches(pixels, frames, BLOCK_PIXELS):
             features = filter_features(filters, inputs)
             margins[part] = features[0]
             trees.add_to(margins[part], features)
-        scene.log_odds.ravel()[pixels] = margins.clip(-20, 20)
+            features[0] = margins[part]
+            scene.votes.cast(pixels[part], frames[part], features)
+        scene.log_odds.ravel()[pixels] = margins
+        scene.own_log_odds = scene.log_odds.copy()
+        scene.votes.settle(scene.log_odds, scene.fov)
     return scene

@@ -28,7 +28,7 @@ from fabc_dask.methods.cascade_scene import (
     Scene,
     last_features,
 )
-from fabc_dask.methods.cascade_stages import Stage, candidate_range, filter_features, run_stages
+from fabc_dask.methods.cascade_stages import Stage, candidates, filter_features, run_stages
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.protocol import Floats, Mask, Method, Training
 from fabc_dask.methods.tiles import mirror
@@ -72,10 +72,11 @@ def fit_stages(training: Training, positions: Sequence[int], parameters: Cascade
 
     parts = [executor.submit(_as_samples, part) for part in draw(_take_first, DENSE_SHARE)]
     stages.append(Stage(boost(parts, parameters.dense_trees, 0.4)))
-    for number in range(parameters.patch_stages):
-        count = parameters.filters if number else parameters.filters // 2
-        parts = draw(partial(_take_patches, candidate_range(len(stages))), 1)
-        learning = executor.submit(learn_filters, parts, count, parameters.epochs, parameters.seed)
+    for _ in range(parameters.patch_stages):
+        parts = draw(partial(_take_patches, len(stages)), 1)
+        learning = executor.submit(
+            learn_filters, parts, parameters.filters, parameters.epochs, parameters.seed
+        )
         with training.progress(f"Stage {len(stages) + 1} of {total}: learning filters", None):
             [filters] = executor.gather([learning])
         parts = [executor.submit(partial(_filtered, filters), part) for part in parts]
@@ -97,8 +98,8 @@ def _draw_from_views(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, ...]:
     taken = [
-        take(run_stages(stages, picture, inside), np.pad(vessels, MARGIN), count, rng)
-        for picture, inside, vessels in _views(parameters, views, photograph, fov, label, rng)
+        take(run_stages(stages, picture, inside, diameter), np.pad(vessels, MARGIN), count, rng)
+        for picture, inside, vessels, diameter in _views(parameters, views, photograph, fov, label, rng)
     ]
     return tuple(np.concatenate(field) for field in zip(*taken, strict=True))
 
@@ -110,8 +111,8 @@ def _views(
     fov: Mask,
     label: Mask,
     rng: np.random.Generator,
-) -> Iterator[tuple[NDArray[np.uint8], Mask, Floats]]:
-    """Pictures with their fields of view and vessel coverage. A share of them are as the camera gave them."""
+) -> Iterator[tuple[NDArray[np.uint8], Mask, Floats, float]]:
+    """Pictures with their fields of view, vessel coverage and own diameters. Some are left unvaried."""
     diameter, lot = fov_diameter(fov), rng.random()
     for view in range(views):
         plain = (view + lot) / views >= parameters.varied_share
@@ -125,7 +126,7 @@ def _views(
             window.coverage(fov) > 0.5,
             window.coverage(label),
         )
-        yield picture if plain else vary(picture, inside, vessels, rng), inside, vessels
+        yield picture if plain else vary(picture, inside, vessels, rng), inside, vessels, pretended
 
 
 def _choose(pixels: NDArray[np.intp], count: int, rng: np.random.Generator) -> NDArray[np.intp]:
@@ -142,9 +143,9 @@ def _take_first(
 
 
 def _take_patches(
-    bounds: tuple[float, float], scene: Scene, vessels: Floats, count: int, rng: np.random.Generator
+    stage: int, scene: Scene, vessels: Floats, count: int, rng: np.random.Generator
 ) -> Examples:
-    pixels = _choose(scene.candidates(*bounds), count, rng)
+    pixels = _choose(candidates(scene, stage), count, rng)
     frames, targets = scene.frames(pixels), np.empty((len(pixels), len(LABELS)), np.float32)
     corners = np.empty((1, *vessels.shape), np.uint32)
     pack_corners(vessels, LABEL_STEPS, corners[0])

@@ -43,9 +43,8 @@ def to_working(
     method: Method, photograph: NDArray[np.uint8], fov: Mask, *, bright_vessels: bool = False
 ) -> Working:
     scaled, scaled_fov, window, diameter = rescale(photograph, fov, method.parameters)
-    return Working(
-        method.prepare(255 - scaled if bright_vessels else scaled, scaled_fov), scaled_fov, window, diameter
-    )
+    prepared = method.at_scale(diameter).prepare(255 - scaled if bright_vessels else scaled, scaled_fov)
+    return Working(prepared, scaled_fov, window, diameter)
 
 
 class Segmentation:

@@ -11,7 +11,7 @@ from pydantic import Field
 from fabc_dask.features.lines import line_responses
 from fabc_dask.methods.inverted import inverted_green, moments
 from fabc_dask.methods.pooled import MAX_SAMPLES, draw, most_accurate_threshold, start_folds
-from fabc_dask.methods.protocol import Floats, Mask, Method, Parameters, Prepared, Training
+from fabc_dask.methods.protocol import Floats, Mask, Parameters, Prepared, SharingMethod, Training
 from fabc_dask.methods.tiles import mirror
 
 # The responses' moments come from at least this many rows, evenly spread.
@@ -29,7 +29,7 @@ class NguyenParameters(Parameters):
     samples: int = Field(1_000_000, ge=100, le=MAX_SAMPLES)
 
 
-class Nguyen(Method):
+class Nguyen(SharingMethod):
     name = "nguyen"
     parameter_type = NguyenParameters
     parameters: NguyenParameters
@@ -52,9 +52,6 @@ class Nguyen(Method):
 
     def learned(self) -> dict[str, Any]:
         return {"threshold": self.threshold} if self.learns else {}
-
-    def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
-        return next(self.prepare_each([self], photograph, fov))
 
     @classmethod
     def prepare_each(

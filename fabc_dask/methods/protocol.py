@@ -103,6 +103,10 @@ class Method(ABC):
     def learned(self) -> dict[str, Any]:
         """What fitting found, as JSON data."""
 
+    def at_scale(self, own_diameter: float) -> Self:
+        """The method that prepares a photograph whose field of view had this diameter before rescaling."""
+        return self
+
     @abstractmethod
     def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
         """The work that needs the whole image."""
@@ -147,3 +151,10 @@ class Method(ABC):
             if parameters.threshold is not None:
                 variant.threshold = parameters.threshold
             yield Confusion.between(variant.finish(score, fov), truth, fov)
+
+
+class SharingMethod(Method):
+    """A method that overrides `prepare_each`, of which `prepare` is the case of one."""
+
+    def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
+        return next(self.prepare_each([self], photograph, fov))

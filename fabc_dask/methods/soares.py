@@ -21,7 +21,7 @@ from fabc_dask.methods.classifiers.mixture import Mixtures, fit_mixtures
 from fabc_dask.methods.classifiers.neighbours import Neighbours, keep_samples
 from fabc_dask.methods.inverted import inverted_green, standardised
 from fabc_dask.methods.pooled import MAX_SAMPLES, draw, start_folds
-from fabc_dask.methods.protocol import Floats, Mask, Method, Parameters, Prepared, Training
+from fabc_dask.methods.protocol import Floats, Mask, Parameters, Prepared, SharingMethod, Training
 from fabc_dask.methods.tiles import by_tile
 
 # The nearest-neighbour model is its samples, so it takes fewer.
@@ -89,7 +89,7 @@ def _direct_modulus(plane: Floats, scale: float) -> Floats:
     return largest
 
 
-class Soares(Method):
+class Soares(SharingMethod):
     """Each feature is standardised over its whole image, so `prepare` makes the few planes, and the
     tiles classify them.
     """
@@ -113,9 +113,6 @@ class Soares(Method):
 
     def learned(self) -> dict[str, Any]:
         return self._learned
-
-    def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
-        return next(self.prepare_each([self], photograph, fov))
 
     @classmethod
     def prepare_each(

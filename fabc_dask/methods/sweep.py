@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fabc_dask.imaging.fov import fov_diameter
 from fabc_dask.methods.model import rescale
 from fabc_dask.methods.protocol import Mask, Method, Parameters
 from fabc_dask.methods.tiles import score_by_tile
@@ -52,9 +53,10 @@ def sweep(
 ) -> NDArray[np.float64]:
     """(position, figure): the `FIGURES` that each point would get if it segmented the photograph alone."""
     figures = np.empty((sum(len(family.positions) for family in fitted), len(FIGURES)))
-    for alike in grouped(fitted, lambda family: family.method.parameters.fov_diameter):
-        methods = [family.method for family in alike]
-        scaled, scaled_fov, window, _ = rescale(photograph, fov, methods[0].parameters)
+    diameter = fov_diameter(fov)
+    for alike in grouped(fitted, lambda family: family.method.parameters.working_diameter(diameter)):
+        scaled, scaled_fov, window, _ = rescale(photograph, fov, alike[0].method.parameters)
+        methods = [family.method.at_scale(diameter) for family in alike]
         inside, vessels = (np.ascontiguousarray(window.crop(mask)) for mask in (fov, truth))
         for family, prepared in zip(alike, methods[0].prepare_each(methods, scaled, scaled_fov), strict=True):
             score = window.to_photograph(score_by_tile(family.method, prepared))

@@ -43,7 +43,7 @@ class Pixels:
     dims: tuple[str, ...]
     dtype: str
     chunks: tuple[int, ...]
-    shards: tuple[int, ...] | None = None
+    shards: tuple[int, ...]
     fill_value: float = 0
     separator: Any = "."  # With "/", each image's files get a folder of their own.
 
@@ -54,7 +54,7 @@ class Pixels:
             shape=shape,
             dtype=self.dtype,
             chunks=(1, *self.chunks),
-            shards=(1, *self.shards) if self.shards else None,
+            shards=(1, *self.shards),
             fill_value=self.fill_value,
             dimension_names=(index, *self.dims),
             chunk_key_encoding={"name": "default", "separator": self.separator},
@@ -96,7 +96,7 @@ def _corner(shape: tuple[int, ...]) -> Any:
 
 @cache
 def _one_file_metadata(pixels: Pixels) -> Any:
-    return pixels.declare(MemoryStore(), "scratch", "image", (1, *(pixels.shards or pixels.chunks))).metadata
+    return pixels.declare(MemoryStore(), "scratch", "image", (1, *pixels.shards)).metadata
 
 
 def plane(key: str) -> Pixels:

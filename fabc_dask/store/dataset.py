@@ -27,7 +27,8 @@ FOV = plane("fov")
 LABEL = Pixels(
     "label", ("observer", "y", "x"), "bool", (1, CHUNK_SIDE, CHUNK_SIDE), (1, MAX_SIDE, MAX_SIDE), 0, "/"
 )
-FEATURES = Pixels("features", ("feature", "y", "x"), "float32", (41, 512, 512), None, np.nan, "/")
+FEATURE_TILE = (41, 512, 512)
+FEATURES = Pixels("features", ("feature", "y", "x"), "float32", (41, 128, 128), FEATURE_TILE, np.nan, "/")
 
 
 class LabelledImage(NamedTuple):

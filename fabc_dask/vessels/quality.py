@@ -25,23 +25,28 @@ TREE_PIECE = 0.5
 class Check(NamedTuple):
     """The values of a sign beyond which a photograph is poor, and ungradable."""
 
+    sign: str
     reason: str
     poor: float
     ungradable: float
 
 
-CHECKS = {
-    "sharpness": Check(BLUR, 0.24, 0.14),
-    "tree": Check(BLUR, 7.2, 2),
-    "dark": Check(EXPOSURE, 0.2, 0.9),
-    "clipped": Check(EXPOSURE, 0.25, 0.75),
-    "depth": Check(CONTRAST, 0.02, 0.005),
-    "noise": Check(CONTRAST, 0.17, 0.35),
-    "view": Check(LITTLE_RETINA, 0.35, 0.15),
-    "reach": Check(LITTLE_RETINA, 0.83, 0.4),
-    "plainness": Check(NOT_FUNDUS, 90, 80),
-    "redness": Check(NOT_FUNDUS, 0.8, 0.7),
-}
+SHORT_TREE = Check("tree", BLUR, 7.7, 2)
+CHECKS = (
+    SHORT_TREE,
+    Check("sharpness", BLUR, 0.24, 0.14),
+    Check("dark", EXPOSURE, 0.2, 0.9),
+    Check("clipped", EXPOSURE, 0.25, 0.75),
+    Check("depth", CONTRAST, 0.02, 0.005),
+    Check("depth", CONTRAST, 0.17, 0.5),
+    Check("noise", CONTRAST, 0.17, 0.35),
+    Check("plainness", CONTRAST, 170, 0),
+    Check("view", LITTLE_RETINA, 0.35, 0.15),
+    Check("reach", LITTLE_RETINA, 0.83, 0.4),
+    Check("plainness", NOT_FUNDUS, 90, 85),
+    Check("redness", NOT_FUNDUS, 0.8, 0.75),
+)
+SOFT = 0.35  # A sharpness.
 
 
 class Quality(NamedTuple):
@@ -55,16 +60,16 @@ class Quality(NamedTuple):
 def judge(signs: dict[str, float]) -> Quality:
     """Grade a photograph by its `read_signs`."""
     scores = {
-        name: (signs[name] - ungradable) / (poor - ungradable)
-        for name, (_, poor, ungradable) in CHECKS.items()
-        if name in signs
+        check: (signs[check.sign] - check.ungradable) / (check.poor - check.ungradable)
+        for check in CHECKS
+        if check.sign in signs
     }
     score = min(scores.values())
-    failed = sorted((name for name in scores if scores[name] < 1), key=scores.__getitem__)
-    # Any fault loses vessels. Blur, which is hard to tell from noise, is blamed when no other shows.
-    reasons = tuple(
-        dict.fromkeys(CHECKS[name].reason for name in [n for n in failed if n != "tree"] or failed)
-    )
+    failed = sorted((check for check in scores if scores[check] < 1), key=scores.__getitem__)
+    # Any fault shortens the tree, so blur is blamed only if the vessels are soft or nothing else shows.
+    if SHORT_TREE in failed and len(failed) > 1 and signs.get("sharpness", SOFT) >= SOFT:
+        failed.remove(SHORT_TREE)
+    reasons = tuple(dict.fromkeys(check.reason for check in failed))
     grade = GOOD if score >= 1 else POOR if score >= 0 else UNGRADABLE
     return Quality(grade, (NOT_FUNDUS,) if NOT_FUNDUS in reasons else reasons, score)
 
@@ -77,7 +82,7 @@ def read_signs(
     *,
     bright_vessels: bool = False,
 ) -> dict[str, float]:
-    """Those of `CHECKS` that can be read."""
+    """The signs of `CHECKS` that can be read."""
     window = Window.around(fov, diameter, JUDGED_DIAMETER)
     inside = cv2.erode((window.coverage(fov) > 0.5).view(np.uint8), np.ones((2 * RIM + 1,) * 2)).view(bool)
     view = np.count_nonzero(inside) / (np.pi / 4 * (JUDGED_DIAMETER - 2 * RIM) ** 2)

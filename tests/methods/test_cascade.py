@@ -10,8 +10,9 @@ from scipy import ndimage
 import fabc_dask
 from fabc_dask import Cluster, FabcError, crossval, evaluate, load_model, open_dataset, train
 from fabc_dask.boosting.filters import Examples, learn_filters, quantise
-from fabc_dask.features.patches import ANGLES, FRAMES, PatchSampler, Point, pack_corners, vessel_angles
+from fabc_dask.features.patches import ANGLES, FRAMES, PatchSampler, Point, Votes, pack_corners, vessel_angles
 from fabc_dask.features.shape import shape_stack
+from fabc_dask.features.streaks import streaks
 from fabc_dask.store.dataset import read_image
 from fabc_dask.store.models import SHIPPED
 from tests.methods.test_model import dice
@@ -40,6 +41,35 @@ def test_the_frame_lies_along_a_line(step):
     angle = step * np.pi / ANGLES
     line = np.exp(-((y * np.cos(angle) - x * np.sin(angle)) ** 2) / 4).astype(np.float32)
     assert vessel_angles(line, np.array([20 * 41 + 20]), 2.5) == [step]
+
+
+@given(frame=st.integers(0, FRAMES - 1), along=st.floats(-9, 9), value=st.floats(-15, 15))
+def test_a_vote_lands_where_the_same_point_is_sampled(frame, along, value):
+    points, pixel, frames = [Point(0, along, 1.5)], np.array([20 * 50 + 25]), np.array([frame])
+    votes, plane = Votes(points, [2], (40, 50)), np.ones((40, 50), np.float32)
+    votes.cast(pixel, frames, np.full((1, 1), value, np.float32))
+    votes.settle(plane, plane > 0)
+    turned = complex(along * (-1) ** (frame & 1), 1.5 * (-1) ** (frame >> 1 & 1))
+    turned = turned * np.exp(1j * np.pi * (frame // 4) / ANGLES) + 25 + 20j
+    y, x = np.mgrid[:40, :50]
+    say = 2 * np.maximum(1 - abs(y - turned.imag), 0) * np.maximum(1 - abs(x - turned.real), 0)
+    np.testing.assert_allclose(plane, (1 + say * value) / (1 + say), atol=0.07)
+
+
+def test_streaks_follow_their_formula():
+    plane = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 6, (170, 80)), 1).astype(np.float32)
+    yy, xy, xx = (
+        ndimage.gaussian_filter(plane, 1.2, order, truncate=6) for order in [(2, 0), (1, 1), (0, 2)]
+    )
+    lines = []
+    for sin, cos in ((np.sin(angle), np.cos(angle)) for angle in np.arange(12) * np.pi / 12):
+        ridge = 3 * np.clip(4 * (sin**2 * xx - 2 * sin * cos * xy + cos**2 * yy), -1, 1)
+        shifts = np.rint(np.outer(np.arange(-12, 13, 2), [sin, cos])).astype(int)
+        lines.append([np.roll(ridge, shift, (0, 1)) for shift in shifts])
+    short, long = np.mean(np.array(lines)[:, 3:-3], axis=1), np.mean(lines, axis=1)
+    expected = np.array([short.max(axis=0).clip(0), long.max(axis=0).clip(0), long.mean(axis=0)])
+    streaks(plane, 24, ours := np.empty((3, *plane.shape), np.float32))
+    np.testing.assert_allclose(ours[:, 24:-24, 24:-24], expected[:, 24:-24, 24:-24], atol=0.02)
 
 
 def test_shape_features_follow_their_formulas():

@@ -9,7 +9,7 @@ from pydicom.encaps import encapsulate
 from pydicom.pixels import convert_color_space
 
 from fabc_dask.errors import ImageError
-from fabc_dask.sources.decode import read_photograph
+from fabc_dask.sources.decode import read_photograph, read_scaled_photograph
 from tests.phantom import draw_eye
 
 EYE = draw_eye()[0]
@@ -145,3 +145,12 @@ def test_a_refusal_gives_the_cause_and_nothing_from_the_header(read, data, cause
     with pytest.raises(ImageError, match=cause) as refusal:
         read(data)
     assert "private" not in str(refusal.value).lower().rpartition("1.2.840.1")[2]
+
+
+@pytest.mark.parametrize(
+    ("spacing", "microns"),
+    [([0.008, 0.008], 8), ([1, 1], None), ([0.008, 0.009], None), (0.008, None), (None, None)],
+)
+def test_a_pixel_size_counts_only_if_it_is_square_and_could_be_a_retinas(tmp_path, spacing, microns):
+    (tmp_path / "a.dcm").write_bytes(dicom(EYE, "RGB", PixelSpacing=spacing))
+    assert read_scaled_photograph(str(tmp_path / "a.dcm"))[1] == microns

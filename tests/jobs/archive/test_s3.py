@@ -4,11 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import pytest
+import zarr
 
 from fabc_dask.errors import FabcError
 from fabc_dask.jobs.archive.lease import WRITING, hold
 from fabc_dask.jobs.cluster import Cluster
 from fabc_dask.jobs.ingest import ingest
+from fabc_dask.jobs.review import export
 from fabc_dask.store.dataset import open_dataset
 from fabc_dask.store.folder import Folder
 from tests.jobs.archive.fakes import FakeModel, assert_complete, draw, draw_archive, run
@@ -47,6 +49,26 @@ def test_a_store_is_written_and_read(server, tmp_path):
     upload(tmp_path / "set", "s3://eyes/set")
     ingest("s3://eyes/set", "s3://eyes/set.zarr")
     assert_holds(open_dataset("s3://eyes/set.zarr"), drawn)
+
+
+def test_a_file_in_parts_appears_whole_or_not_at_all(server):
+    def broken():
+        yield b"half"
+        raise OSError("lost")
+
+    folder = Folder("s3://eyes/parts")
+    folder.write("a.csv", iter([b"one,", b"two"]))
+    with pytest.raises(FabcError, match="lost"):
+        folder.write("a.csv", broken())
+    assert folder.read("a.csv") == b"one,two"
+
+
+def test_an_image_is_exported_from_and_to_the_store(server, tmp_path):
+    mask = draw(tmp_path / "one/a.png")
+    upload(tmp_path / "one", "s3://eyes/one")
+    run("s3://eyes/one", "s3://eyes/one-out", segments=True)
+    [path] = export("s3://eyes/one-out", "a.png", "s3://eyes/exported")
+    assert (zarr.open_array(f"{path}/labels/vessels/0", mode="r")[:] == mask).all()
 
 
 def test_only_one_of_many_creates_a_file(server):
