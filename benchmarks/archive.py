@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ from fabc_dask.store.ledger import Row
 from fabc_dask.store.models import load_model, save_model
 from tests.loopback import Processes, kill
 
-PARTS = ("workers", "cores", "scale", "sizes", "memory", "kills")
+PARTS = ("workers", "cores", "scale", "store", "sizes", "memory", "kills")
 SMALL_SIDE = 64
 
 
@@ -149,35 +149,37 @@ class Bench:
         yield Figure(f"{many} bare processes against one", many * seconds(1) / seconds(many), "x", at_least=1)
 
     def scale(self) -> Iterator[Figure]:
-        job, large, runs = self.options.job, self.options.small_images, []
-        side = SMALL_SIDE // 2 if job == "features" else SMALL_SIDE  # Features take 164 bytes a pixel.
-        for count in (large // 10, large):
-            archive, out = self.archive([(side, side)] * count), self.fresh()
-            commands = {
-                "segment": (
-                    "segment",
-                    archive,
-                    "--out",
-                    out,
-                    "--model",
-                    self.small_model,
-                    "--no-measurements",
-                ),
-                "ingest": ("ingest", archive, out),
-                "features": ("features", out),
-            }
-            if job == "features":
-                fabc(*commands["ingest"])
-            runs.append(measure(*commands[job], "--workers", self.options.workers))
-        rerun = measure(*commands[job], "--workers", self.options.workers)
-        each = [runs[0].seconds / (large // 10), runs[1].seconds / large]
-        detail = f"{1e3 * each[1]:.1f} ms against {1e3 * each[0]:.1f} ms"
-        work = f"{job}: time an image, {large:,} to {large // 10:,}"
-        yield Figure(work, each[1] / each[0], "x", at_most=1.15, detail=detail)
-        peak = max(runs[1].coordinating_bytes, rerun.coordinating_bytes)
-        yield Figure(f"{job}: client, coordinator and scheduler", peak / 1e9, "GB", at_most=1)
-        limit, detail = max(30, round(0.02 * runs[1].seconds)), f"the first run took {runs[1].seconds:.0f} s"
-        yield Figure(f"{job}: a rerun with nothing to do", rerun.seconds, "s", at_most=limit, detail=detail)
+        def command(archive: Path, out: Path) -> tuple[object, ...]:
+            return "segment", archive, "--out", out, "--model", self.small_model, "--no-measurements"
+
+        yield from self._at_two_sizes(SMALL_SIDE, command)
+
+    def store(self) -> Iterator[Figure]:
+        """Smaller images still, since their features take 164 bytes a pixel."""
+        yield from self._at_two_sizes(
+            SMALL_SIDE // 2, lambda archive, out: ("ingest", archive, out), lambda _, out: ("features", out)
+        )
+
+    def _at_two_sizes(
+        self, side: int, *commands: Callable[[Path, Path], tuple[object, ...]]
+    ) -> Iterator[Figure]:
+        counts = (self.options.small_images // 10, self.options.small_images)
+        places = [(self.archive([(side, side)] * count), self.fresh()) for count in counts]
+        for command in commands:
+            job = command(*places[0])[0]
+            few, many, rerun = (
+                measure(*command(*place), "--workers", self.options.workers) for place in (*places, places[1])
+            )
+            each = [few.seconds / counts[0], many.seconds / counts[1]]
+            detail = f"{1e3 * each[1]:.1f} ms against {1e3 * each[0]:.1f} ms"
+            work = f"{job}: time an image, {counts[1]:,} to {counts[0]:,}"
+            yield Figure(work, each[1] / each[0], "x", at_most=1.15, detail=detail)
+            peak = max(many.coordinating_bytes, rerun.coordinating_bytes)
+            yield Figure(f"{job}: client, coordinator and scheduler", peak / 1e9, "GB", at_most=1)
+            limit, detail = max(30, round(0.02 * many.seconds)), f"the first run took {many.seconds:.0f} s"
+            yield Figure(
+                f"{job}: a rerun with nothing to do", rerun.seconds, "s", at_most=limit, detail=detail
+            )
 
     def sizes(self) -> Iterator[Figure]:
         """The one size has the mean area of the many. Up to 3% is taken for noise."""
@@ -264,10 +266,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--images", type=int, default=1000, help="for workers and sizes")
-    parser.add_argument("--small-images", type=int, default=100_000, help="for scale")
-    parser.add_argument(
-        "--job", choices=("segment", "ingest", "features"), default="segment", help="for scale"
-    )
+    parser.add_argument("--small-images", type=int, default=100_000, help="for scale and store")
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0, help="of the moments of the kills")
     options, missed = parser.parse_args(), 0

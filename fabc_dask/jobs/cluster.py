@@ -30,6 +30,13 @@ FEW_THREADS = {
 }
 # Dask tells glibc to hand freed memory back at once, and then every plane of every image faults in afresh.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
+# Dask's own timers would take a twentieth of the cores that the workers need.
+QUIET = {
+    "worker.profile.enabled": False,
+    "worker.memory.monitor-interval": "1s",
+    "admin.tick.interval": "500ms",
+    "admin.system-monitor.interval": "5s",
+}
 
 
 @dataclass(frozen=True)
@@ -124,9 +131,9 @@ def _start(cluster: Cluster | None) -> Iterator[Client]:
 
     workers = (cluster and cluster.workers) or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
     processes = {"memory_limit": MEMORY_LIMIT // workers, "env": FEW_THREADS, "preload": [__name__]}
-    settings = {f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in KEEP_MEMORY.items()}
+    settings = {f"nanny.pre-spawn-environ.{name}": value for name, value in KEEP_MEMORY.items()}
     with (
-        dask.config.set({"distributed.worker.profile.enabled": False, **settings}),
+        dask.config.set({f"distributed.{name}": value for name, value in (QUIET | settings).items()}),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

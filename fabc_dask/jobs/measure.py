@@ -108,7 +108,10 @@ def _list(job: TableJob, *folders: str | os.PathLike[str] | None) -> Iterator[Ro
                 yield found
 
     masks = list(sources(job.urls))
-    photographs, fovs = (list(sources([url])) if url else [] for url in given)
+    own = {mask.url for mask in masks}  # A mask that lies among the photographs is not its own photograph.
+    photographs, fovs = (
+        [file for file in sources([url]) if file.url not in own] if url else [] for url in given
+    )
     stamps = {source.url: source.stamp for source in (*photographs, *fovs)}
     pairs = pair_with_vessels(masks, photographs, fovs)
     for mask in masks:

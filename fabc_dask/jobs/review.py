@@ -11,6 +11,7 @@ import numpy as np
 
 from fabc_dask.errors import FabcError
 from fabc_dask.imaging.fov import find_fov
+from fabc_dask.jobs.archive.engine import SETTINGS
 from fabc_dask.jobs.archive.inputs import Originals
 from fabc_dask.jobs.archive.tables import given_pixel_size
 from fabc_dask.report.overlay import Preview, overlay, preview
@@ -75,8 +76,8 @@ def export(results: Location, sources: str | Sequence[str], out: Location) -> li
 
 def _chosen(folder: Folder, sources: str | Sequence[str]) -> Iterator[Row]:
     """The rows of `sources`, which are all checked first."""
-    if not folder.exists(REPORT):
-        raise FabcError(f"{folder.url} is not the output of a finished `fabc segment`")
+    if (folder.read_json(SETTINGS) or {}).get("output") != "results":
+        raise FabcError(f"{folder.url} is not the output of `fabc segment`")
     ledger = Ledger(folder, SEGMENTED)
     rows = {name: ledger.get(name) for name in ([sources] if isinstance(sources, str) else sources)}
     for name, row in rows.items():

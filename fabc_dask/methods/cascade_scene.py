@@ -46,6 +46,8 @@ STRIP_ROWS = 32
 # Patches are read from bytes. The map is stretched to the range of the other planes.
 STEPS_PER_UNIT, MAP_GAIN = 32, 3
 OUTSIDE_LOG_ODDS = -8.0
+# Past the larger, a camera's pixels show nothing more, and so must not change the result.
+OWN_DIAMETERS = (500, 1600)
 # The offset keeps the noise of a dark corner from looking like contrast.
 LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 6)
 
@@ -106,7 +108,7 @@ class Scene:
     """
 
     def __init__(self, photograph: NDArray[np.uint8], fov: Mask, own_diameter: float) -> None:
-        self._scale = 2 * np.log(np.clip(own_diameter, 500, 3300) / 1000)
+        self._scale = 2 * np.log(np.clip(own_diameter, *OWN_DIAMETERS) / 1000)
         self.shape = (fov.shape[0], fov.shape[1])
         self.fov = np.pad(fov, MARGIN)
         self.planes = planes = np.empty((SOFT_MAP + 1, *self.fov.shape), np.float32)

@@ -24,8 +24,9 @@ def pixel_size_um(columns: Mapping[str, str]) -> float | None:
     sizes = {}
     for name, text in columns.items():
         if (unit := _micrometres_per_unit(name)) and text.strip().lower() not in _NO_VALUE:
+            number = unicodedata.normalize("NFKC", text).replace(",", ".")  # No size is in thousands.
             try:
-                sizes[name] = float(text.replace(",", ".")) * unit  # no pixel is thousands of units wide
+                sizes[name] = float(number) * unit
             except ValueError:
                 sizes[name] = math.nan
             if not 0 < sizes[name] < math.inf:

@@ -44,6 +44,7 @@ CHECKS = (
     Check("view", LITTLE_RETINA, 0.35, 0.15),
     Check("reach", LITTLE_RETINA, 0.83, 0.4),
     Check("plainness", NOT_FUNDUS, 90, 85),
+    Check("alignment", NOT_FUNDUS, 0.5, 0.52),
     Check("redness", NOT_FUNDUS, 0.8, 0.75),
 )
 SOFT = 0.35  # A sharpness.
@@ -116,6 +117,8 @@ def read_signs(
         "plainness": (tree + 1.5) / max(busyness, 1e-3),
         "redness": (red + 4) / (blue + 4),
     }
+    if tree > SHORT_TREE.ungradable:  # Lines of text and of a form run in two directions, at right angles.
+        signs["alignment"] = abs(np.mean(lines.tangents**4))
     if on_vessel.any() and background.any():
         strong = on_vessel & (depth >= np.median(depth[on_vessel]))
         signs["depth"] = max(depth[strong].mean(), 1e-4)

@@ -109,6 +109,13 @@ def test_own_masks_measure_as_in_segment_and_are_paired_by_name(job, tmp_path):
     assert rows(tmp_path / "out").loc["EYE_mask.png", shared].equals(rows(job / "out").loc["eye.png", shared])
 
 
+def test_a_mask_beside_its_photograph_is_not_taken_for_it(job, tmp_path):
+    shutil.copy(job / "eye.png", tmp_path / "eye.png")
+    mask = shutil.copy(job / "out/masks/eye.png.png", tmp_path / "eye_label.png")
+    table = fabc_dask.measure_files(mask, tmp_path / "out", photographs=tmp_path)
+    assert table["calibre_px"][0] == rows(job / "out").loc["eye.png", "calibre_px"]
+
+
 def test_masks_alone_have_a_density_only_with_a_field_of_view(tmp_path):
     _, mask = draw(line(300), 8)
     for folder, name, plane in [

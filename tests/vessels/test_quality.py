@@ -29,6 +29,12 @@ def letter():
     return page
 
 
+def form():
+    page = letter()
+    page[70:820:68, 20:680] = page[70:820, 20:681:330] = 0
+    return page
+
+
 @pytest.mark.parametrize("side", [420, 2400])
 def test_a_clear_photograph_is_good_at_any_size(side):
     found = findings(cv2.resize(pictures.retina(), (side, side), interpolation=cv2.INTER_AREA))
@@ -67,10 +73,11 @@ def test_each_fault_is_named(spoil, severity, reason):
         pictures.chelsea(),
         pictures.page(),
         letter(),
+        form(),
         np.random.default_rng(0).integers(0, 256, (600, 600, 3), np.uint8),
         np.random.default_rng(0).normal((170, 80, 30), 12, (600, 600, 3)).clip(0, 255).astype(np.uint8),
     ],
-    ids=["cat", "page", "letter", "noise", "orange noise"],
+    ids=["cat", "page", "letter", "form", "noise", "orange noise"],
 )
 def test_other_pictures_are_ungradable_and_not_measured(picture, frame):
     found = findings(frame(picture))

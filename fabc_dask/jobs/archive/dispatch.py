@@ -18,7 +18,7 @@ from fabc_dask.jobs.executor import send
 from fabc_dask.store.ledger import Row
 
 TICK_SECONDS = 0.5
-BATCH_SECONDS = 1.0
+BATCH_SECONDS = 2.0
 LARGEST_BATCH = 256
 BATCHES_PER_THREAD = 3
 BATCHES_PER_SECOND = 50  # On a large cluster batches grow, so that the scheduler sees no more than this.

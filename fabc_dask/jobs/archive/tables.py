@@ -74,13 +74,13 @@ class TableJob:
                 rows, task, ledger, lease, inputs=self.urls, few=few, timeout=timeout, cluster=cluster
             )
             table = ledger.table("source", task.columns(), _with_microns)
-            yield ledger, table
             if task.segments:
                 done = (row for row in ledger if row["status"] == "ok")
                 join_segments(
                     self.folder, [(row["name"], row["slot"], given_pixel_size(row)) for row in done]
                 )
             results.write_tables(self.folder, table, self.passed_over)
+            yield ledger, table
         if self.passed_over:
             listed = self.folder / results.PASSED_OVER
             logger.info("passed over %d that are no images: see %s", len(self.passed_over), listed)

@@ -258,8 +258,8 @@ def test_a_store_is_segmented_inside_its_own_fields_of_view(archive, out, tmp_pa
 
 
 def test_a_new_value_becomes_a_column_of_every_table(archive, out, monkeypatch):
-    describe = segment.describe
-    monkeypatch.setattr(segment, "describe", lambda *given: describe(*given) | {"density": 0.25})
+    sizes = segment.sizes
+    monkeypatch.setattr(segment, "sizes", lambda *given: sizes(*given) | {"density": 0.25})
     draw(archive / "a.png")
     run(archive, out)
     assert read_rows(out)["a.png"]["density"] == "0.25"
