@@ -72,7 +72,7 @@ def measure(**options: Any) -> None:
 @click.argument("results", metavar="DIR")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 def overlay(results: str, sources: tuple[str, ...]) -> None:
-    """Draw segmented images' vessels on their photographs, in DIR/overlays."""
+    """Draw images with their vessels, in DIR/overlays."""
     click.echo("\n".join(fabc_dask.draw_overlays(results, sources)))
 
 
