@@ -186,7 +186,7 @@ def matched_filter(plane: Plane, sigmas: Sequence[float], shape: Shape) -> Plane
     """
     best = np.full(shape, -np.inf, np.float32)
     for curvature, stride, taps in _matched_passes(plane, sigmas, shape):
-        _keep_largest(curvature, stride, taps, best)
+        _keep_largest(curvature, stride, taps, best, 0, None)
     return best
 
 
@@ -194,7 +194,7 @@ def best_matched_kernel(plane: Plane, sigmas: Sequence[float], shape: Shape) -> 
     """`matched_filter`, and which of `matched_kernels(sigmas)` gave each response."""
     best, winner = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.int32)
     for number, (curvature, stride, taps) in enumerate(_matched_passes(plane, sigmas, shape)):
-        _keep_winner(curvature, stride, taps, number, best, winner)
+        _keep_largest(curvature, stride, taps, best, number, winner)
     return best, winner
 
 
@@ -240,19 +240,8 @@ def _curvature_across(plane: Plane, taps_y: Plane, taps_x: Plane, steering: Plan
 
 
 @kernel
-def _keep_largest(plane: Plane, stride: int, taps: Plane, best: Plane) -> None:
-    height, width = best.shape
-    first = corner(plane, height, width, 0, 0)
-    row = np.empty(width, np.float32)
-    for y in range(height):
-        filter_row(plane.ravel(), first + y * plane.shape[1], stride, taps, row)
-        for x in range(width):
-            best[y, x] = max(best[y, x], row[x])
-
-
-@kernel
-def _keep_winner(
-    plane: Plane, stride: int, taps: Plane, number: int, best: Plane, winner: np.ndarray
+def _keep_largest(
+    plane: Plane, stride: int, taps: Plane, best: Plane, number: int, winner: np.ndarray | None
 ) -> None:
     height, width = best.shape
     first = corner(plane, height, width, 0, 0)
@@ -260,5 +249,6 @@ def _keep_winner(
     for y in range(height):
         filter_row(plane.ravel(), first + y * plane.shape[1], stride, taps, row)
         for x in range(width):
-            winner[y, x] = np.int32(number) if row[x] > best[y, x] else winner[y, x]
+            if winner is not None:  # Numba decides this as it compiles.
+                winner[y, x] = np.int32(number) if row[x] > best[y, x] else winner[y, x]
             best[y, x] = max(best[y, x], row[x])

@@ -116,26 +116,38 @@ class Folder:
                     self._fs.rm_file(file)
 
     def _put(self, path: str, data: bytes | Iterable[bytes], *, exclusive: bool) -> None:
-        if not isinstance(self._fs, LocalFileSystem):
-            if isinstance(data, bytes):
-                self._fs.pipe_file(path, data, mode="create" if exclusive else "overwrite")
-                return
-            upload = self._fs.open(path, "wb", autocommit=False)
-            with upload:
-                upload.writelines(data)
-            upload.commit()
+        put(self._fs, path, data, staging=self / PARTIAL, exclusive=exclusive)
+
+
+def put(
+    filesystem: fsspec.AbstractFileSystem,
+    path: str,
+    data: bytes | Iterable[bytes],
+    *,
+    staging: str,
+    exclusive: bool = False,
+) -> None:
+    """Write a file whole, or not at all. On a disk, it is first written in the folder `staging`."""
+    if not isinstance(filesystem, LocalFileSystem):
+        if isinstance(data, bytes):
+            filesystem.pipe_file(path, data, mode="create" if exclusive else "overwrite")
             return
-        target, partial = Path(path), Path(self / PARTIAL, uuid.uuid4().hex)
-        for parent in (partial.parent, target.parent):
-            parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                file.writelines([data] if isinstance(data, bytes) else data)
-                file.flush()
-                os.fsync(file.fileno())  # A record must not outlive, in a power cut, the files it lists.
-            (_link if exclusive else os.replace)(partial, target)
-        finally:
-            partial.unlink(missing_ok=True)
+        upload = filesystem.open(path, "wb", autocommit=False)
+        with upload:
+            upload.writelines(data)
+        upload.commit()
+        return
+    target, partial = Path(path), Path(staging, f"{uuid.uuid4().hex}.partial")
+    for parent in (partial.parent, target.parent):
+        parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with partial.open("wb") as file:
+            file.writelines([data] if isinstance(data, bytes) else data)
+            file.flush()
+            os.fsync(file.fileno())  # A record must not outlive, in a power cut, the files it lists.
+        (_link if exclusive else os.replace)(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _link(partial: Path, target: Path) -> None:

@@ -1,13 +1,11 @@
 """Read and write one file that stands alone, among files that are not ours."""
 
 import os
-import uuid
-from contextlib import suppress
 
 import fsspec
 
 from fabc_dask.errors import FabcError
-from fabc_dask.store.folder import Folder, Location, absolute
+from fabc_dask.store.folder import Folder, Location, absolute, put
 
 
 def read_file(location: Location) -> bytes | None:
@@ -21,16 +19,6 @@ def write_file(location: Location, data: bytes) -> None:
     url = absolute(location)
     try:
         filesystem, path = fsspec.url_to_fs(url)
-        if "://" in url:
-            filesystem.pipe_file(path, data)
-            return
-        partial = f"{path}.{uuid.uuid4().hex[:8]}.partial"
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        try:
-            filesystem.pipe_file(partial, data)
-            os.replace(partial, path)
-        finally:
-            with suppress(FileNotFoundError):
-                os.remove(partial)
+        put(filesystem, path, data, staging=os.path.dirname(path))
     except Exception as error:  # Object stores raise their own kinds, not only OSError.
         raise FabcError(f"cannot write {url}: {error}") from error

@@ -10,6 +10,7 @@ from fabc_dask.jobs import crossval as crossval_job
 from fabc_dask.jobs.progress import watched_by
 from fabc_dask.methods import tiles
 from fabc_dask.store.dataset import read_image
+from tests.jobs.watcher import Watcher
 from tests.phantom import SMALL
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -91,22 +92,9 @@ def test_a_folds_model_ignores_its_held_out_labels(eyes, folds):
     assert after.models[1].digest != before.models[1].digest
 
 
-class Interrupter:
-    scored = None
-
-    def begin(self, description, total):
-        self.scored = 0 if description == "Scoring" else None
-
-    def advance(self, steps):
-        if self.scored is not None:
-            self.scored += steps
-            if self.scored == 3:
-                raise KeyboardInterrupt
-
-
 def test_an_interrupted_run_resumes_to_the_same_result(eyes, tmp_path, monkeypatch):
     expected, out = crossval(eyes, **FABC), tmp_path / "out"
-    with pytest.raises(KeyboardInterrupt), watched_by(Interrupter()):
+    with pytest.raises(KeyboardInterrupt), watched_by(Watcher("Scoring", after=3)):
         crossval(eyes, out=out, **FABC)
     finished = {path: path.stat().st_mtime_ns for path in out.glob("masks/*")}
     assert len(finished) == 3

@@ -9,6 +9,7 @@ from distributed import Client
 from fabc_dask import Cluster, load_model, train
 from fabc_dask.cli import main
 from fabc_dask.jobs.progress import watched_by
+from tests.jobs.watcher import Watcher
 from tests.loopback import Processes, kill
 from tests.phantom import SMALL
 
@@ -48,19 +49,7 @@ def test_every_command_runs_through_the_scheduler(cluster, eyes, on_one_worker, 
 def test_the_model_is_the_same_when_a_worker_is_killed_in_mid_training(cluster, eyes, on_one_worker):
     address, workers = cluster
 
-    class Killer:
-        rounds = None
-
-        def begin(self, description, total):
-            self.rounds = 0 if description == "Boosting" else None
-
-        def advance(self, steps):
-            if self.rounds is not None:
-                self.rounds += steps
-                if self.rounds == 5:
-                    kill(workers[0])
-
-    with watched_by(Killer()):
+    with watched_by(Watcher("Boosting", after=5, act=lambda: kill(workers[0]))):
         model = train(eyes, method="fabc", parameters=SMALL, cluster=Cluster(scheduler=address))
     assert workers[0].poll() is not None
     assert model.digest == on_one_worker

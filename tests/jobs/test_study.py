@@ -24,6 +24,7 @@ from fabc_dask.cli import main
 from fabc_dask.jobs import study
 from fabc_dask.jobs.progress import watched_by
 from fabc_dask.store.records import RECORDS
+from tests.jobs.watcher import Watcher
 from tests.methods.test_cascade import CASCADE
 
 pytestmark = pytest.mark.usefixtures("client")
@@ -38,26 +39,11 @@ BANKHEAD = {
 HOSTILE = "=<script>$a^$"
 
 
-class Interrupter:
-    """Stops a job after some steps of one stage, and counts that stage's work."""
-
-    def __init__(self, stage, after=None):
-        self.stage, self.after, self.done = stage, after, 0
-
-    def begin(self, description, total):
-        self.counting = description.startswith(self.stage)
-
-    def advance(self, steps):
-        self.done += steps * self.counting
-        if self.done == self.after:
-            raise KeyboardInterrupt
-
-
 def interrupt_and_resume(stage, job):
     """The result, and how many steps the second run had left."""
-    with pytest.raises(KeyboardInterrupt), watched_by(Interrupter(stage, after=2)):
+    with pytest.raises(KeyboardInterrupt), watched_by(Watcher(stage, after=2)):
         job()
-    with watched_by(second := Interrupter(stage)):
+    with watched_by(second := Watcher(stage)):
         return job(), second.done
 
 
@@ -189,7 +175,7 @@ def test_a_comparison_redoes_only_what_is_missing(compared, tmp_path):
     next(
         path for path in (tmp_path / "copy" / RECORDS).iterdir() if b'"seconds"' in path.read_bytes()
     ).unlink()
-    with watched_by(watcher := Interrupter(("Comparing", "Sampling", "Drawing"))):
+    with watched_by(watcher := Watcher(("Comparing", "Sampling", "Drawing"))):
         again = compare(**settings, out=tmp_path / "copy")
     assert watcher.done in (1, 2)  # Both sets may hold the image.
     assert again.summary.drop(columns="seconds").equals(comparison.summary.drop(columns="seconds"))
