@@ -26,7 +26,8 @@ def parse_pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -
     return parameters
 
 
-method_option = click.option("--method", required=True, type=click.Choice(METHODS, case_sensitive=False))
+method_name = click.Choice(METHODS, case_sensitive=False)
+method_option = click.option("--method", required=True, type=method_name)
 parameters_option = click.option(
     "--set",
     "parameters",
@@ -73,7 +74,7 @@ def features(**options: Any) -> None:
 
 @main.command()
 @click.argument("stores", metavar="STORE...", nargs=-1, required=True)
-@method_option
+@click.option("--method", type=method_name, help="By default, the cascade.")
 @click.option(
     "--split", metavar="NAME", help="Train on this split, or on 'all'. By default, on all but 'test'."
 )

@@ -21,7 +21,7 @@ from fabc_dask.store.models import check_model_path, save_model
 def train(
     stores: str | os.PathLike[str] | xr.Dataset | Sequence[str | os.PathLike[str] | xr.Dataset],
     *,
-    method: str,
+    method: str = "cascade",
     split: str | None = None,
     parameters: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,

@@ -53,9 +53,9 @@ class Status:
     def __str__(self) -> str:
         lines = [f"{self.command}: {self.state}" + (f" ({self.message})" if self.message else "")]
         if self.activity:
-            line = f"{self.activity}: {self.done:,}" + (f" of {self.total:,}" if self.total else "")
-            if self.rate:
-                line += f", {self.rate:.2f} a second"
+            line = f"{self.activity}: {self.done:,}"
+            if self.total:
+                line += f" of {self.total:,}, {self.rate:.2f} a second"
             if self.rate and self.total and self.state == "running":
                 line += f", {timedelta(seconds=round((self.total - self.done) / self.rate))} to go"
             lines.append(line)
