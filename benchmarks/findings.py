@@ -13,16 +13,16 @@ from typing import Any
 import cv2
 import numpy as np
 import pandas as pd
-import xarray as xr
 from distributed import Client
 
 import fabc_dask
 from benchmarks.accuracy import SETS, half_size
 from benchmarks.degradations import STEPS
 from fabc_dask.jobs.cluster import Cluster, connect
+from fabc_dask.jobs.selection import Selection, on_image, select_labelled
 from fabc_dask.methods.model import Model
 from fabc_dask.scoring.overlap import Confusion
-from fabc_dask.store.dataset import LabelledImage, read_image
+from fabc_dask.store.dataset import LabelledImage
 from fabc_dask.vessels.findings import examine
 
 SIZE_FREE = (
@@ -56,7 +56,7 @@ def _examine(model: Model, photograph: np.ndarray, image: LabelledImage | None =
     return row | Confusion.between(found.mask, image.labels[0], image.fov).figures() if image else row
 
 
-def _untouched(model: Model, image: LabelledImage) -> Rows:
+def _untouched(image: LabelledImage, model: Model) -> Rows:
     """Ours, and each observer's. All take their calibre from the photograph, along their own centrelines."""
     rows = [{"by": "model", **_examine(model, image.photograph)}]
     for by, label in zip(("first", "second"), image.labels, strict=False):
@@ -65,7 +65,7 @@ def _untouched(model: Model, image: LabelledImage) -> Rows:
     return rows
 
 
-def _changed(model: Model, image: LabelledImage) -> Rows:
+def _changed(image: LabelledImage, model: Model) -> Rows:
     plain = _examine(model, image.photograph)
     rows = {change: _examine(model, apply(image.photograph)) for change, apply in CHANGES.items()}
     return [
@@ -75,7 +75,7 @@ def _changed(model: Model, image: LabelledImage) -> Rows:
     ]
 
 
-def _degraded(model: Model, image: LabelledImage) -> Rows:
+def _degraded(image: LabelledImage, model: Model) -> Rows:
     dice, rows = _examine(model, image.photograph, image)["dice"], []
     for spoil, steps in STEPS.items():
         for step in steps:
@@ -130,19 +130,15 @@ def print_flagging(table: pd.DataFrame) -> None:
     print(f"Of those that lose under 0.05, {table['flagged'][table['loss'] < 0.05].mean():.0%} are not good")
 
 
-def _read_and_call(function: Callable[..., Rows], image: xr.Dataset, model: Model) -> Rows:
-    return function(model, read_image(image))
-
-
 def _table(
-    client: Client, function: Callable[..., Rows], model: Model, sets: dict[str, xr.Dataset], each: int | None
+    client: Client, function: Callable[..., Rows], model: Model, sets: dict[str, Selection], each: int | None
 ) -> pd.DataFrame:
     """The rows of `function` for `each` images spread over every set, or for all."""
     futures = {}
-    for name, dataset in sets.items():
-        count = dataset.sizes["image"]
+    for name, selection in sets.items():
+        count = len(selection)
         for i in np.unique(np.linspace(0, count - 1, each or count).round().astype(int)):
-            task = partial(_read_and_call, function, dataset.isel(image=i), model)
+            task = partial(on_image(function, selection, i), model)
             futures[name, i] = client.submit(task, pure=False)
     done = client.gather(futures)
     return pd.DataFrame(
@@ -161,10 +157,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, connect(Cluster()) as client:
         for name in SETS:
             fabc_dask.ingest(options.data / name, store := Path(scratch, name))
-            dataset = fabc_dask.open_dataset(store)
-            sets[name] = dataset.isel(
-                image=((dataset["split"] != "training") & dataset["labelled"][:, 0]).values
-            )
+            labelled = select_labelled(store, None)
+            sets[name] = labelled.where(labelled.table["split"] != "training")
         print_agreement(_table(client, _untouched, model, sets, None))
         three = {name: sets[name] for name in SETS[:3]}
         print_stability(_table(client, _changed, model, three, options.changed))

@@ -91,11 +91,12 @@ def export(results: str, sources: tuple[str, ...], out: str) -> None:
 def run(config: str, cluster: Any) -> None:
     """Run the steps of a TOML file."""
     from fabc_dask.jobs.config import read_config, run_steps
+    from fabc_dask.jobs.submit import OUTPUTS
 
     exit_status = 0
     for step, result in run_steps(read_config(config), cluster):
-        if step.command in ("ingest", "features", "segment", "measure"):
-            exit_status |= print_rows(result, step.settings.get("out") or step.settings["store"])
+        if step.command in OUTPUTS:
+            exit_status |= print_rows(result, step.settings[OUTPUTS[step.command]])
         else:
             click.echo(result)
     sys.exit(exit_status)

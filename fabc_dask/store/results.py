@@ -94,8 +94,9 @@ def settled(table: pd.DataFrame) -> pd.DataFrame:
 def write_tables(folder: Folder, table: pd.DataFrame, passed_over: Sequence[tuple[str, str]]) -> None:
     import pandas as pd
 
-    folder.write(PARQUET, settled(table).to_parquet(index=False))
+    rows = settled(table)
+    folder.write(PARQUET, rows.to_parquet(index=False))
     folder.write(
         PASSED_OVER, csv_bytes(pd.DataFrame(passed_over, columns=["name", "reason"], dtype="string"))
     )
-    folder.write(CSV, csv_bytes(settled(table)))
+    folder.write(CSV, csv_bytes(rows))
