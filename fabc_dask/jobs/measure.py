@@ -92,7 +92,9 @@ def measure_files(
     if not (task.photographs or task.fovs):
         logger.info("without --photographs or --fovs there is no field of view, and so no density")
     listing = _list(job, photographs, fovs)
-    with job.run(listing, task, {}, few=FEW_IMAGES, timeout=timeout, cluster=cluster) as (_, table):
+    folders = [os.fspath(folder) for folder in (photographs, fovs) if folder is not None]
+    running = job.run(listing, task, {}, few=FEW_IMAGES, timeout=timeout, cluster=cluster, also_reads=folders)
+    with running as (_, table):
         return job.own_rows(table)
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # The setting that names each archive job's output. Its status is kept there.
 OUTPUTS = {"segment": "out", "measure": "out", "ingest": "store", "features": "store"}
-INPUTS = ("source", "inputs", "labels", "masks", "store", "stores", "model")
+INPUTS = ("source", "inputs", "labels", "masks", "photographs", "fovs", "store", "stores", "model")
 START_SECONDS = 10
 
 

@@ -17,6 +17,7 @@ from skimage import data as pictures
 import fabc_dask
 from fabc_dask import FabcError
 from fabc_dask.cli import main
+from fabc_dask.jobs import cluster
 from fabc_dask.vessels.names import MEASUREMENTS
 from tests.browser import browser_tab, find_chromium
 from tests.sources.test_dicom import dicom
@@ -114,6 +115,20 @@ def test_a_mask_beside_its_photograph_is_not_taken_for_it(job, tmp_path):
     mask = shutil.copy(job / "out/masks/eye.png.png", tmp_path / "eye_label.png")
     table = fabc_dask.measure_files(mask, tmp_path / "out", photographs=tmp_path)
     assert table["calibre_px"][0] == rows(job / "out").loc["eye.png", "calibre_px"]
+
+
+@pytest.mark.parametrize("setting", ["photographs", "fovs"])
+def test_a_worker_that_cannot_see_a_companion_folder_is_named(job, tmp_path, client, monkeypatch, setting):
+    masks, folder = str(job / "out/masks/eye.png.png"), str(tmp_path / "unseen")
+    (tmp_path / "unseen").mkdir()
+    shutil.copy(job / "eye.png", tmp_path / "unseen/eye.png.png")
+    monkeypatch.setattr(cluster, "describe_mismatch", lambda _, paths: "is blind" * (folder in paths))
+    with pytest.raises(FabcError, match="is blind"):
+        fabc_dask.measure_files(masks, tmp_path / "out", **{setting: folder})
+    step = f"command = 'measure'\ninputs = '{masks}'\nout = '{tmp_path}/sent'\n{setting} = '{folder}'"
+    (tmp_path / "job.toml").write_text(f"[[step]]\n{step}")
+    with pytest.raises(FabcError, match="is blind"):
+        fabc_dask.submit(tmp_path / "job.toml")
 
 
 def test_masks_alone_have_a_density_only_with_a_field_of_view(tmp_path):

@@ -61,6 +61,7 @@ class TableJob:
         few: int,
         timeout: float,
         cluster: Cluster | None,
+        also_reads: Sequence[str] = (),
     ) -> Iterator[tuple[Ledger, pd.DataFrame]]:
         """Do the work and write the tables. Yield a row for each slot, while the output is still held."""
         shown = [files.printable(url) for url in self.urls]
@@ -70,8 +71,9 @@ class TableJob:
             self.record = {"inputs": shown, **about, "settings": task.settings(), "versions": _versions()}
             self.folder.write_json(results.RUN, self.record)
             ledger = Ledger(self.folder, results.SEGMENTED)
+            inputs = [*also_reads, *self.urls]
             self._slots = work_through(
-                rows, task, ledger, lease, inputs=self.urls, few=few, timeout=timeout, cluster=cluster
+                rows, task, ledger, lease, inputs=inputs, few=few, timeout=timeout, cluster=cluster
             )
             table = ledger.table("source", task.columns(), _with_microns)
             if task.segments:
