@@ -14,8 +14,8 @@ import numpy as np
 import xarray as xr
 
 import fabc_dask
-from fabc_dask.jobs.cluster import Cluster, connect
 from fabc_dask.methods.model import Model
+from fabc_dask.runtime.cluster import Cluster, connect
 from fabc_dask.scoring.overlap import Confusion
 from fabc_dask.store.dataset import read_image
 

@@ -15,12 +15,12 @@ from benchmarks.yardstick import median_seconds, seconds
 from fabc_dask.boosting.adaboost import fit_adaboost
 from fabc_dask.boosting.executor import Executor, SerialExecutor
 from fabc_dask.boosting.shards import bin_samples
-from fabc_dask.jobs.cluster import Cluster, connect
-from fabc_dask.jobs.executor import DaskExecutor
-from fabc_dask.jobs.labelled import ClusterTraining
-from fabc_dask.jobs.selection import select_labelled
 from fabc_dask.methods.registry import make_method
 from fabc_dask.methods.sampling import InProportion
+from fabc_dask.runtime.cluster import Cluster, connect
+from fabc_dask.runtime.executor import DaskExecutor
+from fabc_dask.runtime.labelled import ClusterTraining
+from fabc_dask.runtime.selection import select_labelled
 
 LAYOUTS = ("row", "col")
 

@@ -18,12 +18,12 @@ from distributed import Client
 import fabc_dask
 from benchmarks.accuracy import SETS, half_size
 from benchmarks.degradations import STEPS
-from fabc_dask.jobs.cluster import Cluster, connect
-from fabc_dask.jobs.selection import Selection, on_image, select_labelled
+from fabc_dask.findings.examine import examine
 from fabc_dask.methods.model import Model
+from fabc_dask.runtime.cluster import Cluster, connect
+from fabc_dask.runtime.selection import Selection, on_image, select_labelled
 from fabc_dask.scoring.overlap import Confusion
 from fabc_dask.store.dataset import LabelledImage
-from fabc_dask.vessels.findings import examine
 
 SIZE_FREE = (
     *("vessel_density", "fractal_dimension", "calibre_fov", "tortuosity"),

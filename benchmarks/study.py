@@ -15,12 +15,12 @@ from threadpoolctl import threadpool_limits
 from benchmarks.commands import in_yardsticks
 from benchmarks.table import Figure
 from benchmarks.yardstick import DRIVE_IMAGE, median_seconds, seconds, yardstick
-from fabc_dask.jobs.config import read_config
-from fabc_dask.methods.grid import expand_grid
+from fabc_dask.jobs.run import read_config
 from fabc_dask.methods.model import Model
-from fabc_dask.methods.sweep import families, sweep
 from fabc_dask.scoring.overlap import Confusion
 from fabc_dask.store.models import load_model
+from fabc_dask.tuning.grid import expand_grid
+from fabc_dask.tuning.sweep import families, sweep
 
 TARGETS = {"bankhead": 0.1, "nguyen": 0.3, "soares": 1.5, "sofka": 1.5}
 SEARCH_CONFIG = Path(__file__).parents[1] / "configs/vostatek-search.toml"

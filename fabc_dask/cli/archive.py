@@ -90,7 +90,7 @@ def export(results: str, sources: tuple[str, ...], out: str) -> None:
 @on_cluster
 def run(config: str, cluster: Any) -> None:
     """Run the steps of a TOML file."""
-    from fabc_dask.jobs.config import read_config, run_steps
+    from fabc_dask.jobs.run import read_config, run_steps
     from fabc_dask.jobs.submit import OUTPUTS
 
     exit_status = 0

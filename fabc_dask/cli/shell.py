@@ -61,7 +61,7 @@ def on_cluster(command: Callable[..., None]) -> Callable[..., None]:
     def with_cluster(
         workers: int | None, scheduler: str | None, scheduler_file: str | None, **options: Any
     ) -> None:
-        from fabc_dask.jobs.cluster import Cluster
+        from fabc_dask.runtime.cluster import Cluster
 
         given = {name: value for name, value in options.items() if value is not None}
         command(cluster=Cluster(workers, scheduler, scheduler_file), **given)

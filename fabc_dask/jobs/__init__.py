@@ -1,1 +1,1 @@
-"""Graphs and futures: the only layer that talks to a cluster."""
+"""One module a command. Each reads as the recipe of that command."""

@@ -10,15 +10,15 @@ import pandas as pd
 import xarray as xr
 
 from fabc_dask.errors import FabcError
-from fabc_dask.jobs.cluster import Cluster
-from fabc_dask.jobs.selection import Selection, select_labelled
-from fabc_dask.jobs.study import fit_models, open_study, subject_numbers
-from fabc_dask.jobs.trials import Trial, draw_errors, run_trials
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.protocol import Method
 from fabc_dask.methods.registry import make_method
 from fabc_dask.report.comparison import SECOND_OBSERVER, Comparison
 from fabc_dask.report.comparison_page import comparison_page
+from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.runtime.selection import Selection, select_labelled
+from fabc_dask.runtime.study import fit_models, open_study, subject_numbers
+from fabc_dask.runtime.trials import Trial, draw_errors, run_trials
 from fabc_dask.scoring.roc import FALSE_POSITIVE_RATES
 from fabc_dask.scoring.splits import Split, make_splits
 from fabc_dask.store.folder import absolute

@@ -11,16 +11,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fabc_dask.jobs.archive.engine import claim_output
-from fabc_dask.jobs.cluster import Cluster, connect
-from fabc_dask.jobs.labelled import assess_images
-from fabc_dask.jobs.plots import check_plot_path, save_roc
-from fabc_dask.jobs.selection import Selection, select_labelled
-from fabc_dask.jobs.train import fit_folds
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.protocol import Method
 from fabc_dask.methods.registry import make_method, method_type
 from fabc_dask.report.evaluation import Evaluation
+from fabc_dask.report.roc_file import check_plot_path, save_roc
+from fabc_dask.runtime.batch.engine import claim_output
+from fabc_dask.runtime.cluster import Cluster, connect
+from fabc_dask.runtime.labelled import assess_images, fit_folds
+from fabc_dask.runtime.selection import Selection, select_labelled
 from fabc_dask.scoring.assessment import Assessment
 from fabc_dask.scoring.folds import assign_folds
 from fabc_dask.store import folds as kept

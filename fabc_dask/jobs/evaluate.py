@@ -5,12 +5,12 @@ import os
 import xarray as xr
 
 from fabc_dask.errors import FabcError
-from fabc_dask.jobs.cluster import Cluster, connect
-from fabc_dask.jobs.labelled import assess_images
-from fabc_dask.jobs.plots import check_plot_path, save_roc
-from fabc_dask.jobs.selection import select_labelled
 from fabc_dask.methods.model import Model
 from fabc_dask.report.evaluation import Evaluation
+from fabc_dask.report.roc_file import check_plot_path, save_roc
+from fabc_dask.runtime.cluster import Cluster, connect
+from fabc_dask.runtime.labelled import assess_images
+from fabc_dask.runtime.selection import select_labelled
 from fabc_dask.store.models import DEFAULT_MODEL, load_model
 
 

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fabc_dask.imaging.fov import find_fov, fov_diameter
-from fabc_dask.jobs.archive.engine import at_least_one, claim_output, work_through
-from fabc_dask.jobs.archive.lease import Claim
-from fabc_dask.jobs.archive.worker import on_pixels
-from fabc_dask.jobs.cluster import Cluster
-from fabc_dask.jobs.progress import logger
-from fabc_dask.sources import files
-from fabc_dask.sources.datasets import find_entries
-from fabc_dask.sources.decode import read_photograph
-from fabc_dask.sources.labels import read_fov_mask, read_label
+from fabc_dask.runtime.batch.engine import at_least_one, claim_output, work_through
+from fabc_dask.runtime.batch.lease import Claim
+from fabc_dask.runtime.batch.worker import on_pixels
+from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.runtime.progress import logger
+from fabc_dask.sources.datasets.entries import find_entries
+from fabc_dask.sources.decode.labels import read_fov_mask, read_label
+from fabc_dask.sources.decode.photograph import read_photograph
+from fabc_dask.store import files
 from fabc_dask.store.dataset import FEATURED, INGESTED, LabelledImage, pixel_digest
 from fabc_dask.store.dataset_writer import DESCRIPTIONS, STORE_SETTINGS, erase_image, write_image, write_index
 from fabc_dask.store.folder import Folder

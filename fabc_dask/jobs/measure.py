@@ -10,25 +10,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from numpy.typing import ArrayLike
 
 from fabc_dask.errors import ImageError
+from fabc_dask.findings.examine import measure_mask
 from fabc_dask.imaging.masks import as_binary, as_mask
 from fabc_dask.imaging.pixels import as_photograph
-from fabc_dask.jobs.archive.inputs import source_row
-from fabc_dask.jobs.archive.lease import Claim
-from fabc_dask.jobs.archive.tables import TableJob, sizes
-from fabc_dask.jobs.archive.worker import on_pixels
-from fabc_dask.jobs.cluster import Cluster
-from fabc_dask.jobs.progress import logger
-from fabc_dask.sources.decode import read_scaled_photograph
-from fabc_dask.sources.folders import pair_with_vessels
-from fabc_dask.sources.labels import MAX_VESSEL_SHARE, read_fov_mask, read_label
-from fabc_dask.sources.listing import PassedOver, Source, list_inputs
+from fabc_dask.runtime.batch.inputs import source_row
+from fabc_dask.runtime.batch.lease import Claim
+from fabc_dask.runtime.batch.tables import TableJob, sizes
+from fabc_dask.runtime.batch.worker import on_pixels
+from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.runtime.progress import logger
+from fabc_dask.sources.datasets.folders import pair_with_vessels
+from fabc_dask.sources.decode.labels import MAX_VESSEL_SHARE, read_fov_mask, read_label
+from fabc_dask.sources.decode.photograph import read_scaled_photograph
+from fabc_dask.sources.listing.inputs import PassedOver, Source, list_inputs
 from fabc_dask.store import results
 from fabc_dask.store.arrays import FORMAT_VERSION
 from fabc_dask.store.dataset import pixel_digest
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Row
 from fabc_dask.store.segments import write_segments
-from fabc_dask.vessels.findings import measure_mask
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,10 +11,10 @@ import numpy as np
 
 from fabc_dask.errors import FabcError
 from fabc_dask.imaging.fov import find_fov
-from fabc_dask.jobs.archive.engine import SETTINGS
-from fabc_dask.jobs.archive.inputs import Originals
-from fabc_dask.jobs.archive.tables import given_pixel_size
 from fabc_dask.report.overlay import Preview, overlay, preview
+from fabc_dask.runtime.batch.engine import SETTINGS
+from fabc_dask.runtime.batch.inputs import Originals
+from fabc_dask.runtime.batch.tables import given_pixel_size
 from fabc_dask.store.folder import Folder, Location
 from fabc_dask.store.ledger import Ledger, Row
 from fabc_dask.store.png import write_png

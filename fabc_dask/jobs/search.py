@@ -10,18 +10,16 @@ import pandas as pd
 import xarray as xr
 
 from fabc_dask.errors import FabcError
-from fabc_dask.jobs.cluster import Cluster
-from fabc_dask.jobs.executor import send
-from fabc_dask.jobs.labelled import ClusterTraining, assess_images
-from fabc_dask.jobs.progress import progress
-from fabc_dask.jobs.selection import Selection, on_image, select_labelled
-from fabc_dask.jobs.study import Study, fit_models, image_key, open_study, subject_numbers, subset
-from fabc_dask.methods.grid import expand_grid
 from fabc_dask.methods.model import Model, TrainingImage
 from fabc_dask.methods.protocol import Method
-from fabc_dask.methods.sweep import FIGURES, Family, families, grouped, sweep
 from fabc_dask.report.evaluation import Evaluation
 from fabc_dask.report.search import Search
+from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.runtime.executor import send
+from fabc_dask.runtime.labelled import ClusterTraining, assess_images
+from fabc_dask.runtime.progress import progress
+from fabc_dask.runtime.selection import Selection, on_image, select_labelled
+from fabc_dask.runtime.study import Study, fit_models, image_key, open_study, subject_numbers, subset
 from fabc_dask.scoring.assessment import Assessment
 from fabc_dask.scoring.folds import assign_folds
 from fabc_dask.scoring.splits import make_splits
@@ -29,6 +27,8 @@ from fabc_dask.store.dataset import LabelledImage
 from fabc_dask.store.folds import write_table
 from fabc_dask.store.models import model_bytes
 from fabc_dask.store.records import fingerprint
+from fabc_dask.tuning.grid import expand_grid
+from fabc_dask.tuning.sweep import FIGURES, Family, families, grouped, sweep
 
 HELD_OUT, IN_SAMPLE = PROTOCOLS = ("held-out", "in-sample")
 CRITERIA = ("accuracy", "dice", "kappa", "mcc")

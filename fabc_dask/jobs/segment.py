@@ -11,22 +11,21 @@ import cv2
 import numpy as np
 
 from fabc_dask.errors import FabcError
-from fabc_dask.jobs.archive.inputs import list_rows, read_row
-from fabc_dask.jobs.archive.lease import Claim
-from fabc_dask.jobs.archive.tables import TableJob, sizes
-from fabc_dask.jobs.archive.worker import on_pixels
-from fabc_dask.jobs.cluster import Cluster
+from fabc_dask.findings.examine import examine
 from fabc_dask.jobs.review import write_report
 from fabc_dask.methods.model import Model
-from fabc_dask.sources import files
-from fabc_dask.store import results
+from fabc_dask.runtime.batch.inputs import list_rows, read_row
+from fabc_dask.runtime.batch.lease import Claim
+from fabc_dask.runtime.batch.tables import TableJob, sizes
+from fabc_dask.runtime.batch.worker import on_pixels
+from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.store import files, results
 from fabc_dask.store.arrays import FORMAT_VERSION
 from fabc_dask.store.dataset import pixel_digest
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Row
 from fabc_dask.store.models import DEFAULT_MODEL, load_model
 from fabc_dask.store.segments import write_segments
-from fabc_dask.vessels.findings import examine
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,8 +6,8 @@ import os
 import time
 
 from fabc_dask.errors import FabcError
-from fabc_dask.jobs.archive.lease import LAPSE_SECONDS, SUBMITTED, WRITING, cancel_key, latest_claim
-from fabc_dask.jobs.archive.state import Status
+from fabc_dask.runtime.batch.lease import LAPSE_SECONDS, SUBMITTED, WRITING, cancel_key, latest_claim
+from fabc_dask.runtime.batch.state import Status
 from fabc_dask.store.folder import Folder
 
 __all__ = ["Status", "cancel", "status"]

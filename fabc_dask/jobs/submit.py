@@ -10,10 +10,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from fabc_dask.errors import FabcError
-from fabc_dask.jobs.archive.lease import SUBMITTED, BusyError, cancel_key, hold, latest_claim
-from fabc_dask.jobs.archive.state import Status
-from fabc_dask.jobs.cluster import Cluster, callers_client, check_workers, connect
-from fabc_dask.jobs.config import Step, read_config
+from fabc_dask.jobs.run import Step, read_config
+from fabc_dask.runtime.batch.lease import SUBMITTED, BusyError, cancel_key, hold, latest_claim
+from fabc_dask.runtime.batch.state import Status
+from fabc_dask.runtime.cluster import Cluster, callers_client, check_workers, connect
 from fabc_dask.store.folder import Folder, absolute
 
 if TYPE_CHECKING:

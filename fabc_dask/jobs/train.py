@@ -1,20 +1,18 @@
 """Train a model."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import xarray as xr
-from distributed import Client
 
 from fabc_dask.errors import FabcError
-from fabc_dask.jobs.cluster import Cluster, connect
-from fabc_dask.jobs.labelled import ClusterTraining
-from fabc_dask.jobs.progress import logger
-from fabc_dask.jobs.selection import Selection, select_labelled
-from fabc_dask.methods.model import Model, TrainingImage
-from fabc_dask.methods.protocol import Method
+from fabc_dask.methods.model import Model
 from fabc_dask.methods.registry import make_method
+from fabc_dask.runtime.cluster import Cluster, connect
+from fabc_dask.runtime.labelled import fit_folds
+from fabc_dask.runtime.progress import logger
+from fabc_dask.runtime.selection import select_labelled
 from fabc_dask.store.models import check_model_path, save_model
 
 
@@ -49,20 +47,3 @@ def train(
     if out is not None:
         save_model(model, out)
     return model
-
-
-def fit_folds(
-    client: Client,
-    selection: Selection,
-    method: Method,
-    held_out: Sequence[Collection[int]],
-    images_per_fold: int,
-) -> Iterator[Model]:
-    """A model for each fold, which leaves out the images at the given positions."""
-    images = [TrainingImage(str(name), digest) for name, digest in selection.table["digest"].items()]
-    images = images if method.learns else []
-    fitted = method.fit(ClusterTraining(client, selection, held_out, images_per_fold))
-    return (
-        Model(fold, tuple(image for position, image in enumerate(images) if position not in absent))
-        for fold, absent in zip(fitted, map(set, held_out), strict=True)
-    )

@@ -1,4 +1,4 @@
-"""Find a method by name. The method `x` is the class `X` in the module `x`."""
+"""Find a method by name. The method `x` is the class `X` in its module."""
 
 from __future__ import annotations
 
@@ -11,13 +11,18 @@ from fabc_dask.errors import FabcError, describe_invalid
 if TYPE_CHECKING:
     from fabc_dask.methods.protocol import Method
 
-METHODS = ("cascade", "fabc", "soares", "sofka", "bankhead", "nguyen")
+_MODULES = {
+    "cascade": "cascade.method",
+    "fabc": "fabc",
+    **{name: f"classic.{name}" for name in ("soares", "sofka", "bankhead", "nguyen")},
+}
+METHODS = tuple(_MODULES)
 
 
 def method_type(name: str) -> type[Method]:
     if name not in METHODS:
         raise FabcError(f"there is no method {name!r}: choose from {', '.join(METHODS)}")
-    return getattr(import_module(f"fabc_dask.methods.{name}"), name.capitalize())
+    return getattr(import_module(f"fabc_dask.methods.{_MODULES[name]}"), name.capitalize())
 
 
 def make_method(name: str, parameters: Mapping[str, Any], learned: Mapping[str, Any] | None = None) -> Method:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from fabc_dask.methods.model import Model
-from fabc_dask.methods.sweep import FIGURES
 from fabc_dask.report.evaluation import Evaluation
+from fabc_dask.tuning.sweep import FIGURES
 
 POINTS_SHOWN = 10
 

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import fabc_dask
 from fabc_dask.cli import main
-from fabc_dask.jobs.config import read_config
+from fabc_dask.jobs.run import read_config
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 TRAIN = '[[step]]\ncommand = "train"\nstores = "eyes.zarr"\nmethod = "fabc"\nout = "model.json"\n'

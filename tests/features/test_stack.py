@@ -9,7 +9,7 @@ from fabc_dask import FEATURE_NAMES, image_features, open_dataset
 from fabc_dask.features.scale_space import gaussian_jet
 from fabc_dask.features.stack import HALO, feature_stack, frangi_constant
 from fabc_dask.methods.registry import make_method
-from fabc_dask.sources.decode import read_photograph
+from fabc_dask.sources.decode.photograph import read_photograph
 from tests.features import formulas
 from tests.phantom import draw_eye
 

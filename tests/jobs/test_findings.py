@@ -17,7 +17,7 @@ from skimage import data as pictures
 import fabc_dask
 from fabc_dask import FabcError
 from fabc_dask.cli import main
-from fabc_dask.jobs import cluster
+from fabc_dask.runtime import cluster
 from fabc_dask.vessels.names import MEASUREMENTS
 from tests.browser import browser_tab, find_chromium
 from tests.sources.test_dicom import dicom

@@ -7,8 +7,8 @@ import pytest
 
 from fabc_dask import FabcError, crossval, evaluate, load_model, open_dataset, train
 from fabc_dask.jobs import crossval as crossval_job
-from fabc_dask.jobs.progress import watched_by
 from fabc_dask.methods import tiles
+from fabc_dask.runtime.progress import watched_by
 from fabc_dask.store.dataset import read_image
 from tests.jobs.watcher import Watcher
 from tests.phantom import SMALL

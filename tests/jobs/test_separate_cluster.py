@@ -8,7 +8,7 @@ from distributed import Client
 
 from fabc_dask import Cluster, load_model, train
 from fabc_dask.cli import main
-from fabc_dask.jobs.progress import watched_by
+from fabc_dask.runtime.progress import watched_by
 from tests.jobs.watcher import Watcher
 from tests.loopback import Processes, kill
 from tests.phantom import SMALL

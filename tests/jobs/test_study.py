@@ -21,8 +21,8 @@ from fabc_dask import (
     train,
 )
 from fabc_dask.cli import main
-from fabc_dask.jobs import study
-from fabc_dask.jobs.progress import watched_by
+from fabc_dask.runtime import study
+from fabc_dask.runtime.progress import watched_by
 from fabc_dask.store.records import RECORDS
 from tests.jobs.watcher import Watcher
 from tests.methods.test_cascade import CASCADE

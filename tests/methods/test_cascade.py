@@ -9,10 +9,10 @@ from scipy import ndimage
 
 import fabc_dask
 from fabc_dask import Cluster, FabcError, crossval, evaluate, load_model, open_dataset, train
-from fabc_dask.boosting.filters import Examples, learn_filters, quantise
 from fabc_dask.features.patches import ANGLES, FRAMES, PatchSampler, Point, Votes, pack_corners, vessel_angles
 from fabc_dask.features.shape import shape_stack
 from fabc_dask.features.streaks import streaks
+from fabc_dask.networks.perceptron import Examples, learn_filters, quantise
 from fabc_dask.store.dataset import read_image
 from fabc_dask.store.models import SHIPPED
 from tests.methods.test_model import dice

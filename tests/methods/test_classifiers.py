@@ -6,11 +6,11 @@ from sklearn.linear_model import LinearRegression
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier
 
-from fabc_dask.methods.classifiers.histograms import Histograms, fit_histograms
-from fabc_dask.methods.classifiers.linear import Linear, fit_least_squares
-from fabc_dask.methods.classifiers.mixture import Mixtures, fit_mixture, fit_mixtures
-from fabc_dask.methods.classifiers.neighbours import Neighbours, keep_samples
-from fabc_dask.methods.pooled import most_accurate_threshold
+from fabc_dask.methods.classic.classifiers.histograms import Histograms, fit_histograms
+from fabc_dask.methods.classic.classifiers.linear import Linear, fit_least_squares
+from fabc_dask.methods.classic.classifiers.mixture import Mixtures, fit_mixture, fit_mixtures
+from fabc_dask.methods.classic.classifiers.neighbours import Neighbours, keep_samples
+from fabc_dask.methods.classic.pooled import most_accurate_threshold
 
 
 def two_classes(count=6000, seed=0):

@@ -5,12 +5,12 @@ from PIL import Image
 from scipy import ndimage, signal
 
 from fabc_dask import FabcError, load_model
-from fabc_dask.jobs.features import lazy_stack
-from fabc_dask.methods.inverted import inverted_green
+from fabc_dask.methods.classic.inverted import inverted_green
+from fabc_dask.methods.classic.soares import wavelet_modulus
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.registry import make_method
-from fabc_dask.methods.soares import wavelet_modulus
 from fabc_dask.methods.tiles import score_by_tile
+from fabc_dask.runtime.tiles import lazy_stack
 from fabc_dask.scoring.overlap import Confusion
 from tests.features.test_lines import plain_response
 from tests.phantom import draw_eye

@@ -9,8 +9,8 @@ from fabc_dask import FabcError, ImageError, load_model, save_model
 from fabc_dask.imaging.border import extend_border
 from fabc_dask.methods import tiles
 from fabc_dask.methods.sampling import InProportion
-from fabc_dask.sources.decode import read_photograph
-from fabc_dask.sources.labels import read_label
+from fabc_dask.sources.decode.labels import read_label
+from fabc_dask.sources.decode.photograph import read_photograph
 from fabc_dask.store.models import SHIPPED
 from tests.phantom import draw_eye
 

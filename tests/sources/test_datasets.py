@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 
 from fabc_dask.errors import FabcError
-from fabc_dask.sources.datasets import find_entries
-from fabc_dask.sources.decode import read_photograph
-from fabc_dask.sources.labels import read_label
+from fabc_dask.sources.datasets.entries import find_entries
+from fabc_dask.sources.decode.labels import read_label
+from fabc_dask.sources.decode.photograph import read_photograph
 
 DRIVE = [
     *("training/images/21_training.tif", "training/1st_manual/21_manual1.gif"),

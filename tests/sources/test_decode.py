@@ -15,8 +15,8 @@ import tifffile
 from PIL import Image, ImageOps
 
 from fabc_dask.errors import ImageError
-from fabc_dask.sources import decode
-from fabc_dask.sources.decode import read_photograph
+from fabc_dask.sources.decode import photograph as decode
+from fabc_dask.sources.decode.photograph import read_photograph
 from tests.phantom import draw_eye
 
 EYE = draw_eye()[0]

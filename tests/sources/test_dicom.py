@@ -9,7 +9,7 @@ from pydicom.encaps import encapsulate
 from pydicom.pixels import convert_color_space
 
 from fabc_dask.errors import ImageError
-from fabc_dask.sources.decode import read_photograph, read_scaled_photograph
+from fabc_dask.sources.decode.photograph import read_photograph, read_scaled_photograph
 from tests.phantom import draw_eye
 
 EYE = draw_eye()[0]

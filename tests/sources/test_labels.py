@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from fabc_dask.errors import ImageError
-from fabc_dask.sources.labels import read_fov_mask, read_label
+from fabc_dask.sources.decode.labels import read_fov_mask, read_label
 from tests.phantom import draw_eye
 
 EYE, VESSELS, FOV = draw_eye(shape=(300, 320))

@@ -7,8 +7,8 @@ import fsspec
 import pytest
 
 from fabc_dask.errors import FabcError
-from fabc_dask.sources import files
-from fabc_dask.sources.listing import PassedOver, Source, list_inputs
+from fabc_dask.sources.listing.inputs import PassedOver, Source, list_inputs
+from fabc_dask.store import files
 
 DICOM = bytes(128) + b"DICM"
 

@@ -5,7 +5,7 @@ import pytest
 import xlwt
 
 from fabc_dask.errors import FabcError
-from fabc_dask.sources.manifest import read_manifest
+from fabc_dask.sources.listing.manifest import read_manifest
 
 CLEAN = "image,patient,note\nä/01.jpg,007,NA\n02.jpg,010,\n"
 ROWS = [("ä/01.jpg", "007", "NA"), ("02.jpg", "010", "")]

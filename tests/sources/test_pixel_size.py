@@ -1,7 +1,7 @@
 import pytest
 
 from fabc_dask.errors import FabcError, ImageError
-from fabc_dask.sources.pixel_size import pixel_size_um
+from fabc_dask.sources.listing.pixel_size import pixel_size_um
 
 
 @pytest.mark.parametrize(

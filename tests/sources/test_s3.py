@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from fabc_dask.errors import ImageError
-from fabc_dask.sources.datasets import find_entries
-from fabc_dask.sources.decode import read_photograph
-from fabc_dask.sources.listing import Source, list_inputs
+from fabc_dask.sources.datasets.entries import find_entries
+from fabc_dask.sources.decode.photograph import read_photograph
+from fabc_dask.sources.listing.inputs import Source, list_inputs
 from tests.phantom import draw_eye
 from tests.seaweed import needs_seaweed, s3_server
 

@@ -1,0 +1,1 @@
+"""Arrays and xarray objects in and out, for people in a notebook."""

@@ -1,0 +1,1 @@
+"""The way of a photograph, from its mask to its row."""

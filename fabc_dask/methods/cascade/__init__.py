@@ -1,0 +1,1 @@
+"""The cascade: boosted trees on the responses of small networks."""

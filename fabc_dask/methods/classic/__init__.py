@@ -1,0 +1,1 @@
+"""The four methods that Vostatek et al. 2015 compare."""

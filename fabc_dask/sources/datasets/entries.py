@@ -1,0 +1,149 @@
+"""Labelled data sets: a public one as it is distributed, a user's own folders, or a manifest."""
+
+import re
+from collections.abc import Sequence
+
+from fabc_dask.errors import FabcError
+from fabc_dask.sources.datasets.catalogue import Catalogue, Entry, fold_split, fold_subset
+from fabc_dask.sources.datasets.folders import find_in_folders
+from fabc_dask.sources.datasets.public import find_public
+from fabc_dask.sources.decode import formats
+from fabc_dask.sources.listing.manifest import (
+    SUBJECT_COLUMNS,
+    Manifest,
+    column_key,
+    is_manifest,
+    read_manifest,
+)
+from fabc_dask.sources.listing.walk import PassedOver, Source, walk
+from fabc_dask.store import files
+from fabc_dask.store.files import identity
+
+__all__ = ["Catalogue", "Entry", "find_entries"]
+
+_PATH = r"(?:path|file|filename)?"
+_LABEL_COLUMN = re.compile(
+    rf"(?:labels?|manual|annotation|groundtruth|gt|vessels?|vesselmask){_PATH}(\d*){_PATH}"
+)
+_MASK_COLUMN = re.compile(rf"(?:masks?|fov|fovmask){_PATH}")
+
+
+def find_entries(source: str, *, labels: Sequence[str] = (), masks: str | None = None) -> Catalogue:
+    """Return the photographs of a data set with their labels, masks, splits and subjects.
+
+    `source` is a folder or a manifest. `labels` names a folder for each observer and `masks` a folder of
+    field-of-view masks, where they are not found under `source` by their names.
+    """
+    url = files.absolute(source)
+    if is_manifest(url) and files.describe(url).kind != "folder":
+        if labels or masks:
+            raise FabcError(f"{files.printable(url)}: a manifest names its labels and masks in its columns")
+        catalogue = _from_manifest(read_manifest(url))
+    else:
+        catalogue = _from_folder(url, labels, masks)
+    catalogue.entries.sort(key=lambda entry: entry.name)
+    unlabelled = [entry for entry in catalogue.entries if not (entry.labels and entry.labels[0])]
+    if catalogue.layout in ("folders", "manifest") and not any(entry.labels for entry in catalogue.entries):
+        catalogue.notes.append(
+            "no image has a label: labels go in a folder or column named 'labels', or a folder that you "
+            "name ('masks' holds fields of view)"
+        )
+    else:
+        catalogue.notes += [
+            f"{entry.name}: has no label{' from the first observer' * any(entry.labels)}"
+            for entry in unlabelled
+        ]
+    return catalogue
+
+
+def _from_folder(url: str, labels: Sequence[str], masks: str | None) -> Catalogue:
+    notes: list[str] = []
+    given = {identity(folder) for folder in (*labels, *([masks] if masks else []))}
+    if identity(url) in given:
+        raise FabcError(f"{files.printable(url)}: labels and masks need folders apart from the images")
+    sources = _images_under(url, notes, given)
+    label_files = [_images_under(folder, notes, given) for folder in labels]
+    mask_files = _images_under(masks, notes, given) if masks else None
+    try:
+        catalogue = (None if given else find_public(sources)) or find_in_folders(
+            sources, label_files, mask_files
+        )
+    except FabcError as error:
+        raise FabcError(f"{files.printable(url)}: {error}") from None
+    catalogue.notes += notes
+    return catalogue
+
+
+def _images_under(folder: str, notes: list[str], apart: set[str]) -> list[Source]:
+    url = files.absolute(folder)
+    item = files.describe(url)
+    if item.kind != "folder":
+        raise FabcError(f"{files.printable(url)}: {item.error or 'not a folder or a manifest'}")
+    sources = []
+    try:
+        for found in walk(url, exclude=apart):
+            if isinstance(found, PassedOver):
+                if identity(files.join(url, found.name)) not in apart:
+                    notes.append(f"{found.name}: passed over, {found.reason}")
+            elif found.error and not formats.is_image_name(found.name):
+                notes.append(f"{found.name}: {found.error}")
+            else:
+                sources.append(found)
+    except PermissionError as error:
+        raise FabcError(f"{files.printable(url)}: {files.file_fault(error)}") from None
+    if not sources:
+        raise FabcError(f"{files.printable(url)}: the folder holds no images")
+    return sources
+
+
+def _from_manifest(manifest: Manifest) -> Catalogue:
+    where = files.printable(manifest.url)
+    roles = _column_roles(manifest)
+    observers = sorted((role for role in roles if role.isdigit()), key=int)
+    entries: dict[str, tuple[int, Entry]] = {}
+    notes = []
+    for line, row in zip(manifest.lines, manifest.rows, strict=True):
+        image = row[manifest.image_column]
+        if not image:
+            notes.append(f"row {line}: passed over, names no image")
+            continue
+        cells = {role: row[index] for role, index in roles.items()}
+        urls = {role: manifest.locate(cells[role]) for role in (*observers, "mask") if cells.get(role)}
+        entry = Entry(
+            formats.stem(files.printable(image).replace("\\", "/").removeprefix("./")),
+            manifest.locate(image),
+            tuple(map(urls.get, observers)),
+            urls.get("mask"),
+            fold_split(cells.get("split", "")),
+            " ".join(cells.get("subject", "").split()),
+            fold_subset(cells.get("subset", "")),
+        )
+        first_line, first = entries.setdefault(entry.name, (line, entry))
+        if first != entry:
+            raise FabcError(f"{where}: rows {first_line} and {line} both name the image {entry.name}")
+    if not entries:
+        raise FabcError(f"{where}: no row names an image")
+    return Catalogue("manifest", [entry for _, entry in entries.values()], notes)
+
+
+def _column_roles(manifest: Manifest) -> dict[str, int]:
+    """Return the column of each role. An observer's role is their number."""
+    roles: dict[str, int] = {}
+    for index, column in enumerate(manifest.columns):
+        key = column_key(column)
+        if match := _LABEL_COLUMN.fullmatch(key):
+            role = str(int(match[1] or 1))
+        elif _MASK_COLUMN.fullmatch(key):
+            role = "mask"
+        elif key in SUBJECT_COLUMNS:
+            role = "subject"
+        elif key in ("split", "subset"):
+            role = key
+        else:
+            continue
+        if (first := roles.setdefault(role, index)) != index:
+            raise FabcError(
+                f"{files.printable(manifest.url)}: the columns {manifest.columns[first]!r} and {column!r} "
+                "mean the same: rename one"
+            )
+    return roles

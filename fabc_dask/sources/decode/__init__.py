@@ -1,0 +1,1 @@
+"""Users' image files as arrays."""

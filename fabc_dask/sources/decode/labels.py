@@ -1,0 +1,101 @@
+"""Vessel labels and field-of-view masks, however they were saved."""
+
+import numpy as np
+
+from fabc_dask.errors import ImageError
+from fabc_dask.sources.decode.photograph import naming, read_pixels
+
+MIN_VESSEL_SHARE, MAX_VESSEL_SHARE = 0.001, 0.35
+MIN_FOV_SHARE = 0.05
+
+_MAX_CLASSES = 8
+_MAX_SHADED_SHARE = 0.25
+_MIN_FOV_SOLIDITY = 0.8
+_PHOTOGRAPH = "this is shaded like a photograph, and is no label or mask"
+
+
+def read_label(url: str, shape: tuple[int, ...] | None, least: float = MIN_VESSEL_SHARE) -> np.ndarray:
+    """Return the vessels marked at `url` as a boolean plane, of which they must be the share `least`.
+
+    `shape` is the photograph's, if there is one.
+    """
+    with naming(url):
+        vessels = _marks(_read(url, shape, "label"))
+        share = np.count_nonzero(vessels) / vessels.size
+        if share < least:
+            raise ImageError(f"the label is empty, or nearly so: it marks {share:.2%} of the image as vessel")
+        if share > MAX_VESSEL_SHARE:
+            raise ImageError(
+                f"the label marks {share:.0%} of the image as vessel, which is implausible: is it inverted, "
+                "or a field-of-view mask? Vessels must be bright on black"
+            )
+        return vessels
+
+
+def read_fov_mask(url: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Return the field of view marked at `url` as a boolean plane. `shape` is the photograph's."""
+    with naming(url):
+        pixels = _read(url, shape, "field-of-view mask")
+        fov = _marks(pixels)
+        area = np.count_nonzero(fov)
+        if area < MIN_FOV_SHARE * fov.size:
+            raise ImageError(
+                f"the field-of-view mask is empty or inverted: it covers {area / fov.size:.1%} of the image"
+            )
+        rows = fov[fov.any(axis=1)]
+        spanned = (rows.shape[1] - rows.argmax(axis=1) - rows[:, ::-1].argmax(axis=1)).sum()
+        if area < _MIN_FOV_SOLIDITY * spanned:
+            raise ImageError(
+                "the field-of-view mask is not one solid region: is it inverted, or a vessel label? "
+                "The field of view must be bright on black"
+            )
+        inside = pixels[::4, ::4][fov[::4, ::4]].astype(np.float32)
+        uneven = np.abs(inside - np.median(inside, axis=0)).max(axis=1) > 0.04 * inside.max()
+        if uneven.mean() > _MAX_SHADED_SHARE:
+            raise ImageError(_PHOTOGRAPH)
+        return fov
+
+
+def _read(url: str, shape: tuple[int, ...] | None, what: str) -> np.ndarray:
+    pixels = np.atleast_3d(read_pixels(url))
+    height, width = pixels.shape[:2]
+    if shape and (height, width) != tuple(shape[:2]):
+        raise ImageError(
+            f"the {what} is {width} x {height} pixels, but its photograph is {shape[1]} x {shape[0]}"
+        )
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        raise ImageError(f"the {what} holds NaN or infinite values")
+    return pixels
+
+
+def _marks(pixels: np.ndarray) -> np.ndarray:
+    channels = pixels.shape[2]
+    # The brightest channel, since pure blue (veins) is nearly black in luminance.
+    level = pixels[..., 0]
+    if channels >= 3:
+        level = np.maximum(np.maximum(level, pixels[..., 1]), pixels[..., 2])
+    if channels in (2, 4) and (alpha := pixels[..., -1]).min() != alpha.max():
+        opaque = alpha > alpha.max() / 2
+        shown = level[opaque]
+        # Strokes of any colour on a clear layer, or else a picture with some of its background cut away.
+        is_layer = opaque.mean() <= MAX_VESSEL_SHARE or shown.min() >= shown.max() / 2
+        level = alpha if is_layer else level * opaque
+    return _binarise(level)
+
+
+def _binarise(level: np.ndarray) -> np.ndarray:
+    if level.dtype == bool:
+        return np.ascontiguousarray(level.view(np.uint8) != 0)  # Pillow's True is 255
+    low, high = float(level.min()), float(level.max())
+    if low == high:
+        return np.full(level.shape, high > 0)
+    if high - low <= _MAX_CLASSES and level.dtype.kind != "f":  # class numbers
+        return np.ascontiguousarray(level > low)
+    if (
+        len(np.unique(level[(level > low) & (level < high)])) < _MAX_CLASSES
+    ):  # one tone for each class, and nothing blurred
+        return np.ascontiguousarray(level > low + (high - low) / (2 * _MAX_CLASSES))
+    midtones = (level > low + 0.15 * (high - low)) & (level < low + 0.7 * (high - low))
+    if midtones.mean() > _MAX_SHADED_SHARE:
+        raise ImageError(_PHOTOGRAPH)
+    return np.ascontiguousarray(level > (low + high) / 2)

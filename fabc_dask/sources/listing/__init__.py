@@ -1,0 +1,1 @@
+"""Users' folders and manifests as lists of files."""

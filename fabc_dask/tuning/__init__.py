@@ -1,0 +1,1 @@
+"""Searches, feature selection and comparisons, over an executor."""
