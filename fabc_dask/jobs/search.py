@@ -28,6 +28,7 @@ from fabc_dask.store.folds import write_table
 from fabc_dask.store.models import model_bytes
 from fabc_dask.store.records import fingerprint
 from fabc_dask.tuning.grid import expand_grid
+from fabc_dask.tuning.sharing import fit_each
 from fabc_dask.tuning.sweep import FIGURES, Family, families, grouped, sweep
 
 HELD_OUT, IN_SAMPLE = PROTOCOLS = ("held-out", "in-sample")
@@ -158,7 +159,7 @@ def _fit_families(
     training = ClusterTraining(study.client, tuning, held_out, round(len(tuning) * (1 - 1 / len(held_out))))
     with progress("Fitting", len(todo)) as advance:
         for alike in grouped(todo, lambda method: (method.parameters.fov_diameter, method.parameters.seed)):
-            for method, fitted in zip(alike, alike[0].fit_each(alike, training), strict=True):
+            for method, fitted in zip(alike, fit_each(alike, training), strict=True):
                 study.records[key(method)] = [fold.learned() for fold in fitted]
                 advance(1)
 

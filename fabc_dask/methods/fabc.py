@@ -65,7 +65,7 @@ class Fabc(Method):
             "stumps": [[self.feature_names[f], cut, vote] for f, cut, vote in columns],
         }
 
-    def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
+    def prepare(self, photograph: NDArray[np.uint8], fov: Mask, own_diameter: float) -> Prepared:
         green = extend_border(photograph[..., 1].astype(np.float32) / 255, fov, RIM_PIXELS)
         if self.parameters.standardise:
             green = standardise(green, fov)

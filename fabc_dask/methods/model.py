@@ -43,7 +43,7 @@ def to_working(
     method: Method, photograph: NDArray[np.uint8], fov: Mask, *, bright_vessels: bool = False
 ) -> Working:
     scaled, scaled_fov, window, diameter = rescale(photograph, fov, method.parameters)
-    prepared = method.at_scale(diameter).prepare(255 - scaled if bright_vessels else scaled, scaled_fov)
+    prepared = method.prepare(255 - scaled if bright_vessels else scaled, scaled_fov, diameter)
     return Working(prepared, scaled_fov, window, diameter)
 
 

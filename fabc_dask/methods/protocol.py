@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -13,7 +12,6 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from fabc_dask.boosting.executor import Executor, Handle
-from fabc_dask.scoring.overlap import Confusion
 
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -46,12 +44,12 @@ class Draw(NamedTuple):
     """Flat positions of an image's training pixels, their labels, and positions drawn without the labels."""
 
     pixels: NDArray[np.intp]
-    labels: Mask
+    labels: np.ndarray
     unlabelled: NDArray[np.intp]
 
 
-# Called with the image's position, its prepared planes, its FOV, its vessel coverage and its own generator.
-Chooser = Callable[[int, Prepared, Mask, Floats, np.random.Generator], Draw]
+# Called with the image's position, its FOV, its vessel coverage and its own generator.
+Chooser = Callable[[int, Mask, Floats, np.random.Generator], Draw]
 
 
 class Training(Protocol):
@@ -84,8 +82,6 @@ class Method(ABC):
     parameter_type: ClassVar[type[Parameters]]
     # Defaults that differ under leave-one-out cross-validation.
     leave_one_out: ClassVar[Mapping[str, Any]] = {}
-    # Parameters that only `finish` reads, so that a search tries them all on one score.
-    finishing: ClassVar[frozenset[str]] = frozenset({"threshold"})
     # False if the parameters alone decide the result, and `fit` looks at no image.
     learns = True
 
@@ -94,6 +90,8 @@ class Method(ABC):
     # The margin that `features` needs, and the planes that it returns.
     halo: int
     feature_names: tuple[str, ...]
+    # Every tile starts at a multiple of this, and its sides are multiples of it. So must `halo` be.
+    stride = 1
 
     @abstractmethod
     def __init__(self, parameters: Parameters, learned: Mapping[str, Any] | None = None) -> None:
@@ -103,13 +101,9 @@ class Method(ABC):
     def learned(self) -> dict[str, Any]:
         """What fitting found, as JSON data."""
 
-    def at_scale(self, own_diameter: float) -> Self:
-        """The method that prepares a photograph whose field of view had this diameter before rescaling."""
-        return self
-
     @abstractmethod
-    def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
-        """The work that needs the whole image."""
+    def prepare(self, photograph: NDArray[np.uint8], fov: Mask, own_diameter: float) -> Prepared:
+        """The work that needs the whole image. Its field of view had `own_diameter` before rescaling."""
 
     @abstractmethod
     def features(self, tile: Floats, constants: tuple[float, ...]) -> Floats:
@@ -126,35 +120,3 @@ class Method(ABC):
     @abstractmethod
     def fit(self, training: Training) -> Iterable[Self]:
         """A fitted method for each fold."""
-
-    # A parameter search calls the next three. A method overrides them to share work between settings.
-
-    @classmethod
-    def fit_each(cls, methods: Sequence[Self], training: Training) -> Iterator[list[Self]]:
-        """What `fit` gives for each of `methods`, which have one working scale and one seed."""
-        return (list(method.fit(training)) for method in methods)
-
-    @classmethod
-    def prepare_each(
-        cls, methods: Sequence[Self], photograph: NDArray[np.uint8], fov: Mask
-    ) -> Iterator[Prepared]:
-        """What `prepare` gives for each of `methods`."""
-        return (method.prepare(photograph, fov) for method in methods)
-
-    def count_each(
-        self, variants: Sequence[Any], score: Floats, fov: Mask, truth: Mask
-    ) -> Iterator[Confusion]:
-        """The errors of `finish` under each of `variants`: parameters that differ only in `finishing`."""
-        for parameters in variants:
-            variant = copy.copy(self)
-            variant.parameters = parameters
-            if parameters.threshold is not None:
-                variant.threshold = parameters.threshold
-            yield Confusion.between(variant.finish(score, fov), truth, fov)
-
-
-class SharingMethod(Method):
-    """A method that overrides `prepare_each`, of which `prepare` is the case of one."""
-
-    def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
-        return next(self.prepare_each([self], photograph, fov))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fabc_dask.methods.protocol import Draw, Floats, Mask, Prepared
+from fabc_dask.methods.protocol import Draw, Floats, Mask
 
 # Enough to place 255 quantiles.
 UNLABELLED_SAMPLES = 50_000
@@ -17,9 +17,7 @@ class InProportion:
     total: int
     images: int
 
-    def __call__(
-        self, position: int, _: Prepared, fov: Mask, vessels: Floats, rng: np.random.Generator
-    ) -> Draw:
+    def __call__(self, position: int, fov: Mask, vessels: Floats, rng: np.random.Generator) -> Draw:
         inside = np.flatnonzero(fov)
         # Drawn first, so that the labels cannot have moved the generator.
         unlabelled = rng.choice(inside, -(-UNLABELLED_SAMPLES // self.images))

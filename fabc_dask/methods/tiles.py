@@ -11,10 +11,11 @@ from fabc_dask.methods.protocol import Floats, Method, Prepared
 MAX_TILE_SIDE = 768
 
 
-def tile_sides(length: int) -> tuple[int, ...]:
-    """The fewest near-equal sides that add up to `length`."""
-    count = -(-length // MAX_TILE_SIDE)
-    return tuple(length // count + (i < length % count) for i in range(count))
+def tile_sides(length: int, stride: int = 1) -> tuple[int, ...]:
+    """The fewest near-equal sides that add up to `length`. All but the last are multiples of `stride`."""
+    count, steps = -(-length // MAX_TILE_SIDE), -(-length // stride)
+    sides = [stride * (steps // count + (i < steps % count)) for i in range(count - 1)]
+    return (*sides, length - sum(sides))
 
 
 def mirror(planes: Floats, rows: tuple[int, int], columns: tuple[int, int]) -> Floats:
@@ -22,19 +23,29 @@ def mirror(planes: Floats, rows: tuple[int, int], columns: tuple[int, int]) -> F
     return np.pad(planes, ((0, 0), rows, columns), mode="symmetric")
 
 
+def tile_features(method: Method, tile: Floats, constants: tuple[float, ...]) -> Floats:
+    """The features of a tile with its halo. One at the frame's edge is first mirrored out to the stride."""
+    height, width = (side - 2 * method.halo for side in tile.shape[1:])
+    if height % method.stride or width % method.stride:
+        tile = mirror(tile, (0, -height % method.stride), (0, -width % method.stride))
+    return method.features(tile, constants)[:, :height, :width]
+
+
 def score_by_tile(method: Method, prepared: Prepared) -> Floats:
     """Score a whole image in this thread, holding one tile's features at a time."""
-    return by_tile(
-        lambda tile: method.score(method.features(tile, prepared.constants)), prepared.planes, method.halo
-    )
+
+    def score(tile: Floats) -> Floats:
+        return method.score(tile_features(method, tile, prepared.constants))
+
+    return by_tile(score, prepared.planes, method.halo, method.stride)
 
 
-def by_tile(function: Callable[[Floats], Floats], planes: Floats, halo: int) -> Floats:
+def by_tile(function: Callable[[Floats], Floats], planes: Floats, halo: int, stride: int = 1) -> Floats:
     """Join the planes that `function` makes from each tile of `planes` with its halo."""
     shape = planes.shape[1:]
     padded = mirror(planes, (halo, halo), (halo, halo))
     joined = np.empty(shape, np.float32)
-    spans = (itertools.pairwise(itertools.accumulate(tile_sides(side), initial=0)) for side in shape)
+    spans = (itertools.pairwise(itertools.accumulate(tile_sides(side, stride), initial=0)) for side in shape)
     for (top, bottom), (left, right) in itertools.product(*spans):
         tile = padded[:, top : bottom + 2 * halo, left : right + 2 * halo]
         joined[top:bottom, left:right] = function(tile)

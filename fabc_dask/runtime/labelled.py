@@ -138,9 +138,7 @@ def _seeded(seed: Sequence[int], image: LabelledImage, function: Callable[..., A
 
 
 def _draw(choose: Chooser, position: int, seed: tuple[int, int], loaded: Loaded) -> Draw:
-    return choose(
-        position, loaded.working.prepared, loaded.working.fov, loaded.vessels, np.random.default_rng(seed)
-    )
+    return choose(position, loaded.working.fov, loaded.vessels, np.random.default_rng(seed))
 
 
 def _take(tile: Floats, draw: Draw, block_info: dict[Any, Any]) -> np.ndarray:

@@ -17,7 +17,7 @@ from fabc_dask.imaging.masks import as_mask
 from fabc_dask.imaging.pixels import as_photograph
 from fabc_dask.methods.protocol import Floats, Method, Prepared
 from fabc_dask.methods.registry import make_method
-from fabc_dask.methods.tiles import mirror, tile_sides
+from fabc_dask.methods.tiles import mirror, tile_features, tile_sides
 from fabc_dask.store.dataset import read_image
 
 Chunks = int | tuple[int | Sequence[int], int | Sequence[int]]
@@ -59,12 +59,12 @@ def image_features(
 
 
 def _prepare_array(method: Method, photograph: np.ndarray, fov: np.ndarray | None) -> Prepared:
-    return method.prepare(photograph, find_fov(photograph) if fov is None else fov)
+    return method.prepare(photograph, find_fov(photograph) if fov is None else fov, 0)
 
 
 def _prepare_stored(method: Method, image: xr.Dataset) -> Prepared:
     photograph, fov, _ = read_image(image)
-    return method.prepare(photograph, fov)
+    return method.prepare(photograph, fov, 0)
 
 
 def lazy_stack(
@@ -72,7 +72,9 @@ def lazy_stack(
 ) -> xr.DataArray:
     """The features of `prepared`, whose planes have `shape`. `on_workers` is `method`, or a future of it."""
     wanted = (
-        tuple(map(tile_sides, shape[1:])) if chunks is None else da.core.normalize_chunks(chunks, shape[1:])
+        [tile_sides(side, method.stride) for side in shape[1:]]
+        if chunks is None
+        else da.core.normalize_chunks(chunks, shape[1:])
     )
     # No tile may be narrower than the halo that its neighbour takes from it.
     sides = [ensure_minimum_chunksize(min(method.halo, sum(axis)), axis) for axis in wanted]
@@ -106,4 +108,4 @@ def _tile_features(
         (method.halo * (at == 0), method.halo * (at == count - 1))
         for at, count in zip(block_id[1:], tiles, strict=True)
     )
-    return method.features(mirror(tile, rows, columns), constants)
+    return tile_features(method, mirror(tile, rows, columns), constants)

@@ -11,6 +11,7 @@ from fabc_dask.imaging.fov import fov_diameter
 from fabc_dask.methods.model import rescale
 from fabc_dask.methods.protocol import Mask, Method, Parameters
 from fabc_dask.methods.tiles import score_by_tile
+from fabc_dask.tuning.sharing import count_each, finishing_parameters, prepare_each
 
 FIGURES = ("accuracy", "sensitivity", "specificity", "dice", "kappa", "mcc")
 
@@ -35,7 +36,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 def families(points: Sequence[Method]) -> list[Family]:
     def scoring_parameters(position: int) -> Hashable:
         point = points[position]
-        return tuple(value for name, value in point.parameters if name not in point.finishing)
+        return tuple(value for name, value in point.parameters if name not in finishing_parameters(point))
 
     return [
         Family(
@@ -56,11 +57,11 @@ def sweep(
     diameter = fov_diameter(fov)
     for alike in grouped(fitted, lambda family: family.method.parameters.working_diameter(diameter)):
         scaled, scaled_fov, window, _ = rescale(photograph, fov, alike[0].method.parameters)
-        methods = [family.method.at_scale(diameter) for family in alike]
+        each_prepared = prepare_each([family.method for family in alike], scaled, scaled_fov, diameter)
         inside, vessels = (np.ascontiguousarray(window.crop(mask)) for mask in (fov, truth))
-        for family, prepared in zip(alike, methods[0].prepare_each(methods, scaled, scaled_fov), strict=True):
+        for family, prepared in zip(alike, each_prepared, strict=True):
             score = window.to_photograph(score_by_tile(family.method, prepared))
-            counts = family.method.count_each(family.variants, score, inside, vessels)
+            counts = count_each(family.method, family.variants, score, inside, vessels)
             for position, confusion in zip(family.positions, counts, strict=True):
                 named = confusion.figures()
                 figures[position] = [named[name] for name in FIGURES]

@@ -25,7 +25,7 @@ def ours_and_plain(request):
     else:
         path = request.getfixturevalue("data") / "DRIVE/training/images/21_training.tif"
         photograph, fov = read_photograph(str(path))[120:380, 60:330], np.ones((260, 270), bool)
-    green = make_method("fabc", {}).prepare(photograph, fov).planes[0]
+    green = make_method("fabc", {}).prepare(photograph, fov, 540).planes[0]
     plain = formulas.all_features(green)
     return compute(photograph, fov), plain
 

@@ -85,7 +85,7 @@ def test_a_shipped_model_follows_the_field_of_views_diameter(name):
 def test_chunks_do_not_change_the_score(name):
     photograph, _, fov = draw_eye()
     method = load_model(name).fitted
-    prepared = method.prepare(photograph, fov)
+    prepared = method.prepare(photograph, fov, 112)
     stack = lazy_stack(
         method, method, dask.delayed(prepared, traverse=False), prepared.planes.shape, (41, 50)
     )

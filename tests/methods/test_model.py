@@ -77,8 +77,7 @@ def test_the_extended_border_has_no_rim():
 def test_samples_add_up_in_each_images_own_proportion():
     _, vessels, fov = draw_eye()
     draws = [
-        InProportion(7001, 3)(i, None, fov, vessels.astype(np.float32), np.random.default_rng(i))
-        for i in range(3)
+        InProportion(7001, 3)(i, fov, vessels.astype(np.float32), np.random.default_rng(i)) for i in range(3)
     ]
     assert sum(len(set(draw.pixels)) for draw in draws) == 7001
     for draw in draws:

@@ -54,7 +54,7 @@ def test_subsets_of_levels_share_their_responses(module, response, name, calls, 
     photograph, _, fov = draw_eye()
     together = list(points[0].prepare_each(points, photograph, fov))
     assert (len(together), len(made)) == (10, calls)
-    np.testing.assert_array_equal(together[-1].planes, points[-1].prepare(photograph, fov).planes)
+    np.testing.assert_array_equal(together[-1].planes, points[-1].prepare(photograph, fov, 112).planes)
 
 
 def test_a_range_includes_both_ends_and_repeated_points_count_once():

@@ -5,7 +5,6 @@ filters that lie along the local vessel, and votes on the pixels around. The las
 calibrates every pixel.
 """
 
-import copy
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -49,7 +48,6 @@ class Cascade(Method):
     name = "cascade"
     parameter_type = CascadeParameters
     parameters: CascadeParameters
-    _own_diameter: float
     halo = LAST_HALO
     feature_names = (*LAST_PLANES, *(f"map_{name}_{sigma}" for sigma in LAST_SIGMAS for name in SHAPE_NAMES))
 
@@ -66,14 +64,9 @@ class Cascade(Method):
     def learned(self) -> dict[str, Any]:
         return {"threshold": self.threshold, "stages": [stage.describe() for stage in self.stages]}
 
-    def at_scale(self, own_diameter: float) -> Self:
-        method = copy.copy(self)
-        method._own_diameter = own_diameter
-        return method
-
-    def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
+    def prepare(self, photograph: NDArray[np.uint8], fov: Mask, own_diameter: float) -> Prepared:
         # Together the earlier stages reach so far that tiles would be mostly halo, and the scale is bounded.
-        return Prepared(run_stages(self.stages[:-1], photograph, fov, self._own_diameter).last_planes())
+        return Prepared(run_stages(self.stages[:-1], photograph, fov, own_diameter).last_planes())
 
     def features(self, tile: Floats, constants: tuple[float, ...]) -> Floats:
         return last_features(tile)

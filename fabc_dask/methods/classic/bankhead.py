@@ -4,7 +4,6 @@ A fixed share of the field of view is called vessel, so this method cannot measu
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from typing import Annotated, Any, Self
 
 import cv2
@@ -14,9 +13,8 @@ from pydantic import Field, field_validator
 
 from fabc_dask.features.starlet import wavelet_levels
 from fabc_dask.imaging.fov import fov_diameter
-from fabc_dask.methods.classic.inverted import inverted_green, standardised
-from fabc_dask.methods.protocol import Floats, Mask, Parameters, Prepared, SharingMethod, Training
-from fabc_dask.scoring.overlap import Confusion
+from fabc_dask.methods.classic.inverted import FilterBankMethod, inverted_green, standardised
+from fabc_dask.methods.protocol import Floats, Mask, Parameters, Prepared, Training
 
 # A logistic fit to DRIVE's training images, which turns the standardised response into rough log-odds.
 EVEN_ODDS, LOG_ODDS_PER_UNIT = 1.2, 2.4
@@ -37,12 +35,11 @@ class BankheadParameters(Parameters):
         return tuple(sorted(set(levels)))
 
 
-class Bankhead(SharingMethod):
+class Bankhead(FilterBankMethod):
     """A high level reaches across the whole image, so `prepare` makes the one plane of response."""
 
     name = "bankhead"
     parameter_type = BankheadParameters
-    finishing = frozenset({"share", "min_object", "min_hole"})
     learns = False
     parameters: BankheadParameters
     halo = 0
@@ -75,31 +72,10 @@ class Bankhead(SharingMethod):
         return (features[0] - EVEN_ODDS) * LOG_ODDS_PER_UNIT
 
     def finish(self, score: Floats, fov: Mask) -> Mask:
-        return _Finisher(score, fov, self.parameters.fov_diameter).mask(self.parameters)
-
-    def count_each(
-        self, variants: Sequence[BankheadParameters], score: Floats, fov: Mask, truth: Mask
-    ) -> Iterator[Confusion]:
-        """Objects are labelled once for each share. Their areas and hits then serve every size limit."""
-        finisher = _Finisher(score, fov, self.parameters.fov_diameter)
-        vessels, inside = np.flatnonzero(truth & fov), int(np.count_nonzero(fov))
-
-        @cache
-        def areas_and_hits(share: float) -> tuple[np.ndarray, np.ndarray]:
-            _, objects, areas = finisher.objects(share)
-            return areas[1:], np.bincount(objects.ravel().take(vessels), minlength=len(areas))[1:]
-
-        for parameters in variants:
-            if parameters.min_hole:
-                yield Confusion.between(finisher.mask(parameters), truth, fov)
-                continue
-            areas, hits = areas_and_hits(parameters.share)
-            kept = areas >= parameters.min_object * finisher.pixel_area
-            found, both = int(areas @ kept), int(hits @ kept)
-            yield Confusion(both, found - both, len(vessels) - both, inside - found - len(vessels) + both)
+        return Finisher(score, fov, self.parameters.fov_diameter).mask(self.parameters)
 
 
-class _Finisher:
+class Finisher:
     """The masks of one score."""
 
     def __init__(self, score: Floats, fov: Mask, working_diameter: float | None) -> None:

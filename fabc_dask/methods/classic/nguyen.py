@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fabc_dask.features.lines import line_responses
-from fabc_dask.methods.classic.inverted import inverted_green, moments
+from fabc_dask.methods.classic.inverted import FilterBankMethod, inverted_green, moments
 from fabc_dask.methods.classic.pooled import MAX_SAMPLES, draw, most_accurate_threshold, start_folds
-from fabc_dask.methods.protocol import Floats, Mask, Parameters, Prepared, SharingMethod, Training
+from fabc_dask.methods.protocol import Floats, Mask, Parameters, Prepared, Training
 from fabc_dask.methods.tiles import mirror
 
 # The responses' moments come from at least this many rows, evenly spread.
@@ -29,7 +29,7 @@ class NguyenParameters(Parameters):
     samples: int = Field(1_000_000, ge=100, le=MAX_SAMPLES)
 
 
-class Nguyen(SharingMethod):
+class Nguyen(FilterBankMethod):
     name = "nguyen"
     parameter_type = NguyenParameters
     parameters: NguyenParameters

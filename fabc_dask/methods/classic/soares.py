@@ -19,9 +19,9 @@ from fabc_dask.features.oriented import (
 from fabc_dask.methods.classic.classifiers.linear import Linear, fit_least_squares
 from fabc_dask.methods.classic.classifiers.mixture import Mixtures, fit_mixtures
 from fabc_dask.methods.classic.classifiers.neighbours import Neighbours, keep_samples
-from fabc_dask.methods.classic.inverted import inverted_green, standardised
+from fabc_dask.methods.classic.inverted import FilterBankMethod, inverted_green, standardised
 from fabc_dask.methods.classic.pooled import MAX_SAMPLES, draw, start_folds
-from fabc_dask.methods.protocol import Floats, Mask, Parameters, Prepared, SharingMethod, Training
+from fabc_dask.methods.protocol import Floats, Mask, Parameters, Prepared, Training
 from fabc_dask.methods.tiles import by_tile
 
 # The nearest-neighbour model is its samples, so it takes fewer.
@@ -89,7 +89,7 @@ def _direct_modulus(plane: Floats, scale: float) -> Floats:
     return largest
 
 
-class Soares(SharingMethod):
+class Soares(FilterBankMethod):
     """Each feature is standardised over its whole image, so `prepare` makes the few planes, and the
     tiles classify them.
     """

@@ -42,7 +42,7 @@ class Sofka(Method):
     def learned(self) -> dict[str, Any]:
         return self._learned
 
-    def prepare(self, photograph: NDArray[np.uint8], fov: Mask) -> Prepared:
+    def prepare(self, photograph: NDArray[np.uint8], fov: Mask, own_diameter: float) -> Prepared:
         return Prepared(1 - inverted_green(photograph, fov)[None])
 
     def features(self, tile: Floats, constants: tuple[float, ...]) -> Floats:
