@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.commands import in_yardsticks
 from benchmarks.table import Figure
 from benchmarks.yardstick import DRIVE_IMAGE, median_seconds, seconds, yardstick
-from fabc_dask.jobs.run import read_config
 from fabc_dask.methods.model import Model
 from fabc_dask.scoring.overlap import Confusion
+from fabc_dask.settings.steps import read_config
 from fabc_dask.store.models import load_model
 from fabc_dask.tuning.grid import expand_grid
 from fabc_dask.tuning.sweep import families, sweep

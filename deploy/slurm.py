@@ -18,7 +18,7 @@ from distributed import Client, Status
 from fabc_dask import FabcError
 from fabc_dask.cli import main as fabc
 from fabc_dask.cli.shell import COULD_NOT_RUN, INTERRUPTED
-from fabc_dask.jobs.run import read_config
+from fabc_dask.settings.steps import read_config
 
 LOGS = "fabc-logs"
 POLL_SECONDS = 15

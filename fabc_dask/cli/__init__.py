@@ -1,6 +1,5 @@
-"""The command line: parse, call one job, print. Jobs are imported when they run, so help is quick."""
+"""The command line: parse, call one job, print. A job is imported only when its command is named."""
 
-from fabc_dask.cli import archive, learning, study
 from fabc_dask.cli.shell import main
 
-__all__ = ["archive", "learning", "main", "study"]
+__all__ = ["main"]

@@ -1,28 +1,41 @@
-"""What all commands share: the cluster's options, logging and exit statuses."""
+"""What all commands share: their list, logging and exit statuses."""
 
-import functools
 import logging
 import os
 import sys
 import traceback
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from fabc_dask.errors import FabcError
+from fabc_dask.settings.catalogue import command_names, load_command, summary_of
 
 SOME_FAILED, COULD_NOT_RUN, INTERRUPTED = 1, 2, 130
-FAILURES_SHOWN = 10
 
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return command_names()
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary_of(name)) for name in command_names()])
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in command_names():
+            return None
+        # Idle BLAS threads spin for a while after NumPy loads, on cores that the workers need.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        from fabc_dask.cli.options import shell_command
+
+        return shell_command(load_command(cmd_name))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            if super().invoke(ctx):
+                sys.exit(SOME_FAILED)
+            return None
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except KeyboardInterrupt:
@@ -45,38 +58,3 @@ def main() -> None:
     logger = logging.getLogger("fabc_dask")
     logger.handlers[:] = [logging.StreamHandler()]
     logger.setLevel(logging.INFO)
-    # Idle BLAS threads spin for a while after NumPy loads, on cores that the workers need.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
-def on_cluster(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn the three options that choose a cluster into the argument `cluster`. Options left unset are
-    not passed on, so each default lives in the job alone.
-    """
-
-    @click.option("--workers", type=click.IntRange(1), metavar="N", help="Start N single-threaded workers.")
-    @click.option("--scheduler", metavar="ADDRESS", help="Use a running Dask cluster.")
-    @click.option("--scheduler-file", metavar="FILE", help="The same, by the scheduler's file.")
-    @functools.wraps(command)
-    def with_cluster(
-        workers: int | None, scheduler: str | None, scheduler_file: str | None, **options: Any
-    ) -> None:
-        from fabc_dask.runtime.cluster import Cluster
-
-        given = {name: value for name, value in options.items() if value is not None}
-        command(cluster=Cluster(workers, scheduler, scheduler_file), **given)
-
-    return with_cluster
-
-
-def print_rows(table: Any, where: str) -> int:
-    """Sum up a job that has a row for each image, and return its exit status."""
-    failed = table[table["status"] == "failed"]
-    for name, error in zip(failed.iloc[:FAILURES_SHOWN, 0], failed["error"], strict=False):
-        click.echo(f"Failed: {error}" if name in error else f"Failed: {name}: {error}", err=True)
-    if len(failed) > FAILURES_SHOWN:
-        click.echo(f"... and {len(failed) - FAILURES_SHOWN} more", err=True)
-    grades = table["quality"].value_counts() if "quality_score" in table else {}
-    doubts = ", ".join(f"{grades[grade]} {grade}" for grade in ("poor", "ungradable") if grade in grades)
-    click.echo(f"{len(table) - len(failed)} done{doubts and f' ({doubts})'}, {len(failed)} failed: {where}")
-    return SOME_FAILED if len(failed) else 0

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from fabc_dask.findings.columns import MEASURED, SEGMENT, dtypes
 from fabc_dask.imaging.fov import find_fov, fov_diameter
 from fabc_dask.vessels.centrelines import trace
-from fabc_dask.vessels.measurements import UNMEASURED, Measurements, measure_lines
-from fabc_dask.vessels.names import UNGRADABLE
-from fabc_dask.vessels.quality import Quality, judge, read_signs
+from fabc_dask.vessels.measurements import measure_lines
+from fabc_dask.vessels.quality import UNGRADABLE, Quality, judge, read_signs
 
 Mask = NDArray[np.bool_]
 
@@ -19,6 +19,19 @@ class Found(Protocol):
     mask: Mask
     fov: Mask
     fov_diameter: float
+
+
+class Measurements(NamedTuple):
+    """`summary` has each of `MEASURED`, and `segments` a record for each segment. NaN is unmeasurable."""
+
+    summary: dict[str, float]
+    segments: np.ndarray
+
+
+def _as_declared(summary: dict[str, float], segments: dict[str, np.ndarray]) -> Measurements:
+    records = np.rec.fromarrays([segments.get(name, []) for name in SEGMENT.names or ()], SEGMENT)
+    whole = {name: float(summary.get(name, np.nan)) for name in dtypes(MEASURED)}
+    return Measurements(whole, np.asarray(records))
 
 
 class Findings(NamedTuple):
@@ -45,9 +58,9 @@ def examine(
     lines = trace(mask, fov, diameter)
     quality = judge(read_signs(photograph, fov, diameter, lines, bright_vessels=bright_vessels))
     if quality.grade == UNGRADABLE:
-        return Findings(UNMEASURED, quality)
+        return Findings(_as_declared({}, {}), quality)
     plane = _dark_vessels(photograph, bright_vessels)
-    return Findings(measure_lines(lines, plane, mask, fov, diameter, pixel_size_um), quality)
+    return Findings(_as_declared(*measure_lines(lines, plane, mask, fov, diameter, pixel_size_um)), quality)
 
 
 def measure_mask(
@@ -71,7 +84,7 @@ def measure_mask(
     summary, segments = measure_lines(trace(mask, frame, span), plane, mask, frame, span, pixel_size_um)
     shares = [name for name in summary if name == "vessel_density" or name.endswith("_fov")]
     unknown = dict.fromkeys(shares if fov is None else (), np.nan)
-    return Findings(Measurements(summary | unknown, segments)), diameter
+    return Findings(_as_declared(summary | unknown, segments)), diameter
 
 
 def _dark_vessels(photograph: NDArray[np.uint8], bright_vessels: bool) -> NDArray[np.uint8]:

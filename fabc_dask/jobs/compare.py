@@ -1,4 +1,6 @@
-"""Compare methods and models on several data sets."""
+"""Compare methods on data sets, in tables and one HTML page."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
@@ -21,6 +23,16 @@ from fabc_dask.runtime.study import fit_models, open_study, subject_numbers
 from fabc_dask.runtime.trials import Trial, draw_errors, run_trials
 from fabc_dask.scoring.roc import FALSE_POSITIVE_RATES
 from fabc_dask.scoring.splits import Split, make_splits
+from fabc_dask.settings.command import command
+from fabc_dask.settings.kinds import (
+    AnyModels,
+    MethodNames,
+    NamedStores,
+    OutputFolder,
+    ParametersByMethod,
+    Seed,
+    Splits,
+)
 from fabc_dask.store.folder import absolute
 from fabc_dask.store.folds import write_table
 from fabc_dask.store.models import load_model
@@ -49,30 +61,63 @@ class DataSet(NamedTuple):
         return positions[~np.isin(self.subjects[positions], self.subjects[seen.to_numpy()])]
 
 
+@command(says=lambda result, given: f"{result}\nThe report is at {os.path.join(given['out'], PAGE)}")
 def compare(
-    stores: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, xr.Dataset],
+    stores: NamedStores,
     *,
-    out: str | os.PathLike[str],
-    methods: Sequence[str] = (),
-    models: Sequence[str | os.PathLike[str] | Model] = (),
-    parameters: Mapping[str, Mapping[str, Any]] | None = None,
-    splits: Mapping[str, str | int] | None = None,
+    out: OutputFolder,
+    methods: MethodNames = (),
+    models: AnyModels = (),
+    parameters: ParametersByMethod | None = None,
+    splits: Splits | None = None,
     repeats: int = 1,
-    seed: int = 0,
+    seed: Seed = 0,
     transfer: bool = True,
     published: Mapping[str, Mapping[str, float]] | None = None,
+    workers: int | None = None,
     cluster: Cluster | None = None,
 ) -> Comparison:
-    """Train `methods` on each data set, and score them and the finished `models` on its test images.
+    """Train methods on each data set, and score them and finished models on its test images.
 
-    A data set is named after its store, as DRIVE for `DRIVE.zarr`. No model is scored on a subject that it
-    trained on. With neither methods nor models, all of them take part.
+    No model is scored on a subject that it trained on. With neither methods nor models, all six take part.
 
-    `parameters[method]` overrides a method's defaults, and `parameters[method][data set]` on one set only.
-    `splits[data set]` is "fixed", "halves" or a number of training images, and random splits are drawn
-    `repeats` times. `transfer` also tests what was trained on each set on all the others.
-    `published[method][data set]` is an accuracy to show beside the measured one.
-    The folder `out` gets CSV tables and `report.html`, and a rerun resumes from it.
+    Parameters
+    ----------
+    stores : path, list of paths, or dict of xarray.Dataset
+        The data sets, each named after its store, as DRIVE for DRIVE.zarr.
+    out : path
+        The folder for the tables and report.html. A rerun resumes there.
+    methods : list of str
+        A method to train on each data set.
+    models : list of str, path or Model
+        A file or shipped model to score as it is.
+    parameters : dict by method, and within that optionally by data set
+        Set a parameter of a method, on all data sets or on one, such as soares.HRF.scales=[5,14].
+    splits : dict by data set
+        Split a data set: fixed, halves, or a number of random training images.
+    repeats : int
+        How often to draw the random splits.
+    seed : int
+        Shuffles the subjects.
+    transfer : bool
+        Also test on the sets that a method did not train on.
+    published : dict by method, and within that by data set
+        Accuracies to show beside the measured ones.
+    workers : int, optional
+        Run on so many new processes.
+    cluster : Cluster, optional
+        Run there. By default, on the open Dask client, or else in this process.
+
+    Returns
+    -------
+    Comparison
+        With the tables `summary`, `subsets`, `paired`, `transfer` and `scores`.
+
+    Examples
+    --------
+    >>> comparison = fabc_dask.compare("eyes.zarr", out="comparison", models=["nguyen"])
+    >>> sorted(set(comparison.scores["method"]))
+    ['nguyen', 'second observer']
     """
     named = _name_stores(stores)
     unfitted = check_settings(

@@ -1,15 +1,14 @@
-"""Cross-validate a method."""
+"""Cross-validate a method, with each subject in one fold."""
+
+from __future__ import annotations
 
 import hashlib
-import os
-from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.protocol import Method
@@ -22,6 +21,8 @@ from fabc_dask.runtime.labelled import assess_images, fit_folds
 from fabc_dask.runtime.selection import Selection, select_labelled
 from fabc_dask.scoring.assessment import Assessment
 from fabc_dask.scoring.folds import assign_folds
+from fabc_dask.settings.command import command
+from fabc_dask.settings.kinds import MethodName, Name, OutputFile, OutputFolder, Parameters, Seed, Store
 from fabc_dask.store import folds as kept
 from fabc_dask.store.arrays import FORMAT_VERSION
 from fabc_dask.store.folder import Folder
@@ -34,22 +35,55 @@ class CrossValidation(Evaluation):
     models: list[Model]
 
 
+@command(json=True)
 def crossval(
-    store: str | os.PathLike[str] | xr.Dataset,
+    store: Store,
     *,
-    method: str,
+    method: MethodName,
     folds: int | None = None,
-    seed: int = 0,
-    split: str | None = None,
-    parameters: Mapping[str, Any] | None = None,
-    out: str | os.PathLike[str] | None = None,
-    roc: str | os.PathLike[str] | None = None,
+    seed: Seed = 0,
+    split: Name | None = None,
+    parameters: Parameters | None = None,
+    out: OutputFolder | None = None,
+    roc: OutputFile | None = None,
+    workers: int | None = None,
     cluster: Cluster | None = None,
 ) -> CrossValidation:
     """Score each labelled image with a model that has not seen its subject.
 
-    Without `folds`, each subject is left out in turn. `seed` shuffles the folds and draws the samples.
-    The folder `out` keeps the folds, their models, the masks and the scores, and a rerun resumes from it.
+    Parameters
+    ----------
+    store : path or xarray.Dataset
+        A store of labelled images.
+    method : str
+        The method to train.
+    folds : int, optional
+        The number of folds. By default, one for each subject.
+    seed : int
+        Shuffles the folds and draws the samples.
+    split : str, optional
+        Only the images of this split.
+    parameters : dict, optional
+        Set a parameter of the method, such as rounds=200.
+    out : path, optional
+        Keep the folds, models, masks and scores here. A rerun resumes.
+    roc : path, optional
+        Draw the ROC curves to a PNG, SVG or PDF file.
+    workers : int, optional
+        Run on so many new processes.
+    cluster : Cluster, optional
+        Run there. By default, on the open Dask client, or else in this process.
+
+    Returns
+    -------
+    CrossValidation
+        An `Evaluation` that also has each fold's model in `models`.
+
+    Examples
+    --------
+    >>> small = {"rounds": 3, "fov_diameter": 112}
+    >>> len(fabc_dask.crossval("eyes.zarr", method="fabc", folds=2, parameters=small).models)
+    2
     """
     defaults = method_type(method).leave_one_out if folds is None else {}
     unfitted = make_method(method, {"seed": seed, **defaults, **(parameters or {})})

@@ -1,32 +1,58 @@
 """Score a model against the observers."""
 
-import os
-
-import xarray as xr
+from __future__ import annotations
 
 from fabc_dask.errors import FabcError
-from fabc_dask.methods.model import Model
 from fabc_dask.report.evaluation import Evaluation
 from fabc_dask.report.roc_file import check_plot_path, save_roc
 from fabc_dask.runtime.cluster import Cluster, connect
 from fabc_dask.runtime.labelled import assess_images
 from fabc_dask.runtime.selection import select_labelled
+from fabc_dask.settings.command import command
+from fabc_dask.settings.kinds import AnyModel, Name, OutputFile, Store
 from fabc_dask.store.models import DEFAULT_MODEL, load_model
 
 
+@command(json=True)
 def evaluate(
-    store: str | os.PathLike[str] | xr.Dataset,
+    store: Store,
     *,
-    model: str | os.PathLike[str] | Model = DEFAULT_MODEL,
-    split: str | None = None,
+    model: AnyModel = DEFAULT_MODEL,
+    split: Name | None = None,
     include_training: bool = False,
-    roc: str | os.PathLike[str] | None = None,
+    roc: OutputFile | None = None,
+    workers: int | None = None,
     cluster: Cluster | None = None,
 ) -> Evaluation:
-    """Segment the labelled images of `store`, or of one split, and compare them with the first observer's.
+    """Segment the labelled images of a store, and compare the masks with the first observer's.
 
-    Images that the model trained on, under whatever name, are left out unless `include_training` is set.
-    `roc` is a PNG, SVG or PDF file for the ROC plot.
+    Parameters
+    ----------
+    store : path or xarray.Dataset
+        A store of labelled images.
+    model : str, path or Model
+        A model file, or the name of a shipped model.
+    split : str, optional
+        Only the images of this split.
+    include_training : bool
+        Also score images that the model trained on.
+    roc : path, optional
+        Draw the ROC curves to a PNG, SVG or PDF file.
+    workers : int, optional
+        Run on so many new processes.
+    cluster : Cluster, optional
+        Run there. By default, on the open Dask client, or else in this process.
+
+    Returns
+    -------
+    Evaluation
+        With `means`, `images`, `second_observer`, `pooled` and `roc`.
+
+    Examples
+    --------
+    >>> evaluation = fabc_dask.evaluate("eyes.zarr", model="nguyen", split="test")
+    >>> len(evaluation.images)
+    2
     """
     loaded, selection = load_model(model), select_labelled(store, split)
     if roc is not None:

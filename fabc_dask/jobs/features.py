@@ -1,8 +1,7 @@
-"""Keep every image's 41 features in its store."""
+"""Keep FABC's 41 features of every image in its store."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,8 @@ from fabc_dask.runtime.batch.engine import claim_output, work_through
 from fabc_dask.runtime.batch.lease import Claim
 from fabc_dask.runtime.batch.worker import on_pixels
 from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.settings.command import command
+from fabc_dask.settings.kinds import ChangedStore, Seconds
 from fabc_dask.store.dataset import (
     FEATURE_TILE,
     FEATURED,
@@ -32,12 +33,38 @@ if TYPE_CHECKING:
 FEW_IMAGES = 2
 
 
+@command()
 def store_features(
-    store: str | os.PathLike[str], *, timeout: float = 1800.0, cluster: Cluster | None = None
+    store: ChangedStore,
+    *,
+    timeout: Seconds = 1800.0,
+    workers: int | None = None,
+    cluster: Cluster | None = None,
 ) -> pd.DataFrame:
-    """Write the `features` of each image in `store` that lacks them, a tile at a time.
+    """Write the `features` of each image in a store that lacks them, a tile at a time.
 
-    An image that takes more than `timeout` seconds fails. Returns `image`, `status` and `error` for each.
+    Parameters
+    ----------
+    store : path
+        The store.
+    timeout : float
+        Fail an image that takes more seconds than this.
+    workers : int, optional
+        Run on so many new processes.
+    cluster : Cluster, optional
+        Run there. By default, on the open Dask client, or else in this process.
+
+    Returns
+    -------
+    DataFrame
+        `image`, `status` and `error` for each image.
+
+    Examples
+    --------
+    >>> _ = fabc_dask.ingest("photographs", "featured.zarr")
+    >>> _ = fabc_dask.store_features("featured.zarr")
+    >>> fabc_dask.open_dataset("featured.zarr").sizes["feature"]
+    41
     """
     folder = Folder.at(store)
     read_attributes(folder)

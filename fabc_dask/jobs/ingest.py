@@ -1,8 +1,7 @@
-"""Read a labelled data set into a store."""
+"""Add a labelled data set, folder or manifest to a Zarr store."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,8 @@ from fabc_dask.runtime.batch.lease import Claim
 from fabc_dask.runtime.batch.worker import on_pixels
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.runtime.progress import logger
+from fabc_dask.settings.command import command
+from fabc_dask.settings.kinds import InputFile, InputFolder, InputFolders, NewStore, Seconds
 from fabc_dask.sources.datasets.entries import find_entries
 from fabc_dask.sources.decode.labels import read_fov_mask, read_label
 from fabc_dask.sources.decode.photograph import read_photograph
@@ -27,20 +28,47 @@ if TYPE_CHECKING:
 FEW_IMAGES = 50
 
 
+@command()
 def ingest(
-    source: str | os.PathLike[str],
-    store: str | os.PathLike[str],
+    source: InputFile,
+    store: NewStore,
     *,
-    labels: Sequence[str | os.PathLike[str]] = (),
-    masks: str | os.PathLike[str] | None = None,
-    timeout: float = 120.0,
+    labels: InputFolders = (),
+    masks: InputFolder | None = None,
+    timeout: Seconds = 120.0,
+    workers: int | None = None,
     cluster: Cluster | None = None,
 ) -> pd.DataFrame:
-    """Add the photographs of a folder or manifest to `store`, with their labels and fields of view.
+    """Add photographs to a store, with their labels and fields of view.
 
-    `labels` names a folder for each observer, and `masks` one of field-of-view masks, where they are not
-    found under `source`. Images that are there already and unchanged are left alone. One that takes more
-    than `timeout` seconds fails. Returns a row for each image of `source`, with its `status` and `error`.
+    Images that are there already and unchanged are left alone.
+
+    Parameters
+    ----------
+    source : path
+        A public data set, a folder or a manifest.
+    store : path
+        The store, which is made if it is new.
+    labels : list of paths
+        A folder of vessel labels for each observer, unless they are found in the source.
+    masks : path, optional
+        A folder of field-of-view masks, unless they are found in the source.
+    timeout : float
+        Fail an image that takes more seconds than this.
+    workers : int, optional
+        Run on so many new processes.
+    cluster : Cluster, optional
+        Run there. By default, on the open Dask client, or else in this process.
+
+    Returns
+    -------
+    DataFrame
+        A row for each image of `source`, with its `status` and `error`.
+
+    Examples
+    --------
+    >>> fabc_dask.ingest("photographs", "new.zarr", labels=["labels"])["status"].tolist()
+    ['ok', 'ok']
     """
     source, folder = files.absolute(source), Folder.at(store)
     label_folders = [files.absolute(url) for url in ([labels] if isinstance(labels, str) else labels)]

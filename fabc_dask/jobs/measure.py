@@ -1,26 +1,24 @@
-"""Measure vessel masks that were made elsewhere."""
+"""Measure vessel masks that you already have."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from numpy.typing import ArrayLike
-
-from fabc_dask.errors import ImageError
+from fabc_dask.findings.columns import MEASURED, SIZES, dtypes
 from fabc_dask.findings.examine import measure_mask
-from fabc_dask.imaging.masks import as_binary, as_mask
-from fabc_dask.imaging.pixels import as_photograph
 from fabc_dask.runtime.batch.inputs import source_row
 from fabc_dask.runtime.batch.lease import Claim
 from fabc_dask.runtime.batch.tables import TableJob, sizes
 from fabc_dask.runtime.batch.worker import on_pixels
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.runtime.progress import logger
+from fabc_dask.settings.command import command
+from fabc_dask.settings.kinds import DEFAULT_OUT, InputFolder, Inputs, NewResults, Seconds
 from fabc_dask.sources.datasets.folders import pair_with_vessels
-from fabc_dask.sources.decode.labels import MAX_VESSEL_SHARE, read_fov_mask, read_label
+from fabc_dask.sources.decode.labels import read_fov_mask, read_label
 from fabc_dask.sources.decode.photograph import read_scaled_photograph
 from fabc_dask.sources.listing.inputs import PassedOver, Source, list_inputs
 from fabc_dask.store import results
@@ -36,56 +34,52 @@ if TYPE_CHECKING:
 FEW_IMAGES = 50
 
 
-class Measured(NamedTuple):
-    """A mask's measurements by name, and a row for each of its segments. NaN is what cannot be measured."""
-
-    summary: pd.Series
-    segments: pd.DataFrame
-
-
-def measure(
-    mask: ArrayLike,
-    *,
-    photograph: ArrayLike | None = None,
-    fov: ArrayLike | None = None,
-    pixel_size_um: float | None = None,
-    bright_vessels: bool = False,
-) -> Measured:
-    """Measure one mask, in which vessels are bright.
-
-    With its `photograph`, calibre is taken between the edges there, and the field of view is found unless
-    `fov` gives it. With neither, density and the other shares of the field of view are NaN.
-    """
-    import pandas as pd
-
-    vessels = as_binary(mask)
-    picture = None if photograph is None else as_photograph(photograph)
-    if picture is not None and picture.shape[:2] != vessels.shape:
-        raise ImageError(f"the mask has shape {vessels.shape}, but the photograph has {picture.shape[:2]}")
-    if (share := vessels.mean()) > MAX_VESSEL_SHARE:
-        raise ImageError(f"the mask marks {share:.0%} of the image as vessel: is it inverted?")
-    if pixel_size_um is not None and not pixel_size_um > 0:
-        raise ValueError(f"pixel_size_um must be positive, not {pixel_size_um}")
-    given = None if fov is None else as_mask(fov, vessels.shape)
-    summary, segments = measure_mask(vessels, picture, given, pixel_size_um, bright_vessels)[0].measurements
-    return Measured(pd.Series(summary), pd.DataFrame(segments).rename_axis("segment"))
-
-
+@command(says=lambda where, _: os.path.join(where, results.CSV))
 def measure_files(
-    inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
-    out: str | os.PathLike[str],
+    inputs: Inputs,
+    out: NewResults = DEFAULT_OUT,
     *,
-    photographs: str | os.PathLike[str] | None = None,
-    fovs: str | os.PathLike[str] | None = None,
+    photographs: InputFolder | None = None,
+    fovs: InputFolder | None = None,
     segments: bool = False,
     bright_vessels: bool = False,
-    timeout: float = 120.0,
+    timeout: Seconds = 120.0,
+    workers: int | None = None,
     cluster: Cluster | None = None,
 ) -> pd.DataFrame:
-    """Measure the masks in files, folders and manifests into the folder `out`, or finish doing so.
+    """Measure vessel masks into a folder, or finish doing so.
 
-    `photographs` and `fovs` are folders whose files are paired with the masks by name, and used as in
-    `measure`. Returns a row for each mask.
+    Parameters
+    ----------
+    inputs : path, list of paths or DataFrame
+        Masks, as files, folders or manifests.
+    out : path
+        The folder for results. A rerun resumes there.
+    photographs : path, optional
+        The masks' photographs, paired by name, for calibre and the field of view.
+    fovs : path, optional
+        A folder of field-of-view masks, paired by name.
+    segments : bool
+        Also write a table of single vessel segments.
+    bright_vessels : bool
+        The photographs are angiograms.
+    timeout : float
+        Fail an image that takes more seconds than this.
+    workers : int, optional
+        Run on so many new processes.
+    cluster : Cluster, optional
+        Run there. By default, on the open Dask client, or else in this process.
+
+    Returns
+    -------
+    DataFrame
+        A row for each mask.
+
+    Examples
+    --------
+    >>> table = fabc_dask.measure_files("labels", "measured", photographs="photographs")
+    >>> table["vessel_density"].round(1).tolist()
+    [0.1, 0.1]
     """
     job = TableJob("measure", inputs, out)
     task = _Measure(photographs is not None, fovs is not None, segments, bright_vessels)
@@ -137,7 +131,7 @@ class _Measure:
         return {"output": "measurements", "format": FORMAT_VERSION, **vars(self)}
 
     def columns(self) -> dict[str, str]:
-        return results.MEASURED | results.SIZES
+        return dtypes(MEASURED, SIZES)
 
     def run(self, row: Row, claim: Claim) -> dict[str, Any]:
         photograph_url, fov_url = row["parts"]["companions"]

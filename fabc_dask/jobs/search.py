@@ -1,13 +1,13 @@
-"""Search a grid of a method's parameters."""
+"""Find the best parameters of a method on a grid."""
 
-import os
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from fabc_dask.errors import FabcError
 from fabc_dask.methods.model import Model, TrainingImage
@@ -23,6 +23,8 @@ from fabc_dask.runtime.study import Study, fit_models, image_key, open_study, su
 from fabc_dask.scoring.assessment import Assessment
 from fabc_dask.scoring.folds import assign_folds
 from fabc_dask.scoring.splits import make_splits
+from fabc_dask.settings.command import command
+from fabc_dask.settings.kinds import Grid, MethodName, Name, Option, OutputFolder, Parameters, Seed, Store
 from fabc_dask.store.dataset import LabelledImage
 from fabc_dask.store.folds import write_table
 from fabc_dask.store.models import model_bytes
@@ -37,26 +39,66 @@ POINTS, MODEL, SUMMARY = FILES = ("points.csv", "model.json", "summary.json")
 IN_SAMPLE_NOTE = "In-sample: the point was chosen on the images that score it, which flatters it."
 
 
+@command(json=True)
 def search(
-    store: str | os.PathLike[str] | xr.Dataset,
+    store: Store,
     *,
-    method: str,
-    grid: Mapping[str, Any],
-    out: str | os.PathLike[str],
-    parameters: Mapping[str, Any] | None = None,
-    protocol: str = HELD_OUT,
-    criterion: str = "accuracy",
-    split: str | None = None,
+    method: MethodName,
+    grid: Grid,
+    out: OutputFolder,
+    parameters: Parameters | None = None,
+    protocol: Annotated[str, Option(choices=PROTOCOLS)] = HELD_OUT,
+    criterion: Annotated[str, Option(choices=CRITERIA)] = "accuracy",
+    split: Name | None = None,
     folds: int = 2,
-    seed: int = 0,
+    seed: Seed = 0,
+    workers: int | None = None,
     cluster: Cluster | None = None,
 ) -> Search:
-    """Find the point of `grid` with the best mean `criterion`. `parameters` are the same for every point.
+    """Find the point of a grid of parameters that scores best.
 
     The held-out protocol tunes on the store's training split, or on a random half of the subjects if it has
     none, and scores the winner on the other images. The in-sample protocol, that of Vostatek et al., tunes
-    on all the images and reports their figures. A method that learns is cross-validated in `folds` folds of
-    the tuning images. The folder `out` keeps the table and the winning model, and a rerun resumes from it.
+    on all the images and reports their figures.
+
+    Parameters
+    ----------
+    store : path or xarray.Dataset
+        A store of labelled images.
+    method : str
+        The method to tune.
+    grid : dict
+        The values of a parameter to try, such as share=[0.1,0.12].
+    out : path
+        The folder for the table and the winning model. A rerun resumes there.
+    parameters : dict, optional
+        Set a parameter for every point of the grid.
+    protocol : str
+        Score the winner on held-out images, or on those that chose it.
+    criterion : str
+        The figure whose mean decides.
+    split : str, optional
+        Only the images of this split.
+    folds : int
+        Folds of the tuning images, for a method that learns.
+    seed : int
+        Shuffles the subjects.
+    workers : int, optional
+        Run on so many new processes.
+    cluster : Cluster, optional
+        Run there. By default, on the open Dask client, or else in this process.
+
+    Returns
+    -------
+    Search
+        With `points`, best first, and the winning `model`.
+
+    Examples
+    --------
+    >>> grid, native = {"share": [0.08, 0.12]}, {"fov_diameter": "native"}
+    >>> found = fabc_dask.search("eyes.zarr", method="bankhead", grid=grid, parameters=native, out="search")
+    >>> len(found.points)
+    2
     """
     points = check_settings(
         method=method, grid=grid, parameters=parameters, protocol=protocol, criterion=criterion

@@ -1,9 +1,8 @@
-"""Segment an archive of photographs."""
+"""Segment and measure files, folders, manifests, stores or URLs."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +10,17 @@ import cv2
 import numpy as np
 
 from fabc_dask.errors import FabcError
+from fabc_dask.findings.columns import MEASURED, PATHS, QUALITY, SIZES, dtypes
 from fabc_dask.findings.examine import examine
-from fabc_dask.jobs.review import write_report
 from fabc_dask.methods.model import Model
 from fabc_dask.runtime.batch.inputs import list_rows, read_row
 from fabc_dask.runtime.batch.lease import Claim
 from fabc_dask.runtime.batch.tables import TableJob, sizes
 from fabc_dask.runtime.batch.worker import on_pixels
 from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.runtime.review import write_report
+from fabc_dask.settings.command import command
+from fabc_dask.settings.kinds import DEFAULT_OUT, AnyModel, Inputs, NewResults, Seconds
 from fabc_dask.store import files, results
 from fabc_dask.store.arrays import FORMAT_VERSION
 from fabc_dask.store.dataset import pixel_digest
@@ -33,26 +35,60 @@ if TYPE_CHECKING:
 FEW_IMAGES = 12
 
 
+@command(
+    says=lambda where, _: " and ".join(os.path.join(where, name) for name in (results.CSV, results.REPORT))
+)
 def segment_files(
-    inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
-    out: str | os.PathLike[str],
+    inputs: Inputs,
+    out: NewResults = DEFAULT_OUT,
     *,
-    model: str | os.PathLike[str] | Model = DEFAULT_MODEL,
+    model: AnyModel = DEFAULT_MODEL,
     probabilities: bool = False,
     masks: bool = True,
     measurements: bool = True,
     segments: bool = False,
     bright_vessels: bool = False,
-    timeout: float = 120.0,
+    timeout: Seconds = 120.0,
+    workers: int | None = None,
     cluster: Cluster | None = None,
 ) -> pd.DataFrame:
-    """Segment files, folders, manifests and stores into the folder `out`, or finish doing so.
+    """Segment and measure photographs into a folder, or finish doing so.
 
-    `masks` and `probabilities` choose the PNG files; `results.zarr` holds the masks in any case.
-    `measurements` include the quality flag, and `segments` adds a table of single vessel segments.
-    `bright_vessels` is for angiograms. An image that takes more than `timeout` seconds fails.
+    Parameters
+    ----------
+    inputs : path, list of paths or DataFrame
+        Files, folders, manifests, stores or URLs.
+    out : path
+        The folder for results. A rerun resumes there.
+    model : str, path or Model
+        A model file, or the name of a shipped model.
+    probabilities : bool
+        Also write each probability map as a grey PNG.
+    masks : bool
+        Write PNG masks. results.zarr has them in any case.
+    measurements : bool
+        Judge quality, and measure the vessels.
+    segments : bool
+        Also write a table of single vessel segments.
+    bright_vessels : bool
+        The photographs are angiograms.
+    timeout : float
+        Fail an image that takes more seconds than this.
+    workers : int, optional
+        Run on so many new processes.
+    cluster : Cluster, optional
+        Run there. By default, on the open Dask client, or else in this process.
 
-    Returns a row for each input image. The tables in `out` also keep those of earlier inputs.
+    Returns
+    -------
+    DataFrame
+        A row for each input image. The tables in `out` also keep those of earlier inputs.
+
+    Examples
+    --------
+    >>> table = fabc_dask.segment_files("photographs", "results")
+    >>> table["status"].tolist()
+    ['ok', 'ok']
     """
     if segments and not measurements:
         raise FabcError("a table of segments needs the measurements")
@@ -82,8 +118,7 @@ class _Segment:
         return {"output": "results", "format": FORMAT_VERSION, **vars(self), "model": self.model.digest}
 
     def columns(self) -> dict[str, str]:
-        findings = results.QUALITY | results.MEASURED if self.measurements else {}
-        return results.PATHS | findings | results.SIZES
+        return dtypes(PATHS, QUALITY + MEASURED if self.measurements else (), SIZES)
 
     def run(self, row: Row, claim: Claim) -> dict[str, Any]:
         photograph, fov, pixel_size_um = read_row(row)

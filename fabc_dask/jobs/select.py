@@ -1,13 +1,13 @@
-"""Cross-validated forward selection of FABC's features."""
+"""Rank FABC's features, and choose some by forward selection."""
 
-import os
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from distributed import Future
 
 from fabc_dask.boosting.executor import SerialExecutor
@@ -24,6 +24,8 @@ from fabc_dask.runtime.selection import select_labelled
 from fabc_dask.runtime.study import fit_models, open_study, subset
 from fabc_dask.scoring.folds import assign_folds
 from fabc_dask.scoring.roc import roc
+from fabc_dask.settings.command import command
+from fabc_dask.settings.kinds import Name, OutputFolder, Parameters, Seed, Store
 from fabc_dask.store.folds import write_table
 from fabc_dask.store.records import fingerprint
 
@@ -32,22 +34,55 @@ STEPS, IMPORTANCE = FILES = ("steps.csv", "importance.csv")
 SAMPLES = 200_000
 
 
+@command()
 def select_features(
-    store: str | os.PathLike[str] | xr.Dataset,
+    store: Store,
     *,
-    out: str | os.PathLike[str],
+    out: OutputFolder,
     steps: int = 10,
     folds: int = 4,
-    seed: int = 0,
-    split: str | None = None,
-    parameters: Mapping[str, Any] | None = None,
+    seed: Seed = 0,
+    split: Name | None = None,
+    parameters: Parameters | None = None,
+    workers: int | None = None,
     cluster: Cluster | None = None,
 ) -> FeatureSelection:
-    """Rank FABC's features, and add `steps` of them one by one, each time the one that gives the best AUC.
+    """Rank FABC's features, and choose some by forward selection.
 
-    The AUC is that of samples from held-out subjects. Without `split`, images of the split `test` take no
-    part. `parameters` are FABC's; its `features` limit the candidates. The folder `out` keeps the tables,
-    and a rerun resumes from it, also with more steps.
+    Each step adds the feature that gives the best AUC on samples from held-out subjects.
+
+    Parameters
+    ----------
+    store : path or xarray.Dataset
+        A store of labelled images.
+    out : path
+        The folder for the tables. A rerun resumes there, also with more steps.
+    steps : int
+        How many features to choose.
+    folds : int
+        The number of folds.
+    seed : int
+        Shuffles the subjects and draws the samples.
+    split : str, optional
+        Use this split, or 'all'. By default, all but 'test'.
+    parameters : dict, optional
+        Set a parameter of FABC. Its `features` limit the candidates.
+    workers : int, optional
+        Run on so many new processes.
+    cluster : Cluster, optional
+        Run there. By default, on the open Dask client, or else in this process.
+
+    Returns
+    -------
+    FeatureSelection
+        With the tables `steps` and `importance`.
+
+    Examples
+    --------
+    >>> small = {"features": ["gabor", "intensity"], "rounds": 3, "fov_diameter": 112}
+    >>> chosen = fabc_dask.select_features("eyes.zarr", out="selection", steps=1, folds=2, parameters=small)
+    >>> len(chosen.steps)
+    1
     """
     method = check_settings(steps=steps, seed=seed, parameters=parameters)
     selection = select_labelled(store, split)

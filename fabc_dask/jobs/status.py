@@ -1,24 +1,38 @@
-"""Follow or cancel the job on a folder, from any machine that can see the folder."""
+"""Show a job's progress, rate and failures."""
 
 from __future__ import annotations
 
-import os
 import time
 
 from fabc_dask.errors import FabcError
 from fabc_dask.runtime.batch.lease import LAPSE_SECONDS, SUBMITTED, WRITING, cancel_key, latest_claim
 from fabc_dask.runtime.batch.state import Status
+from fabc_dask.settings.command import command
+from fabc_dask.settings.kinds import InputFolder
 from fabc_dask.store.folder import Folder
 
-__all__ = ["Status", "cancel", "status"]
 
-UNFINISHED = ("queued", "running")
+@command(step=False)
+def status(folder: InputFolder) -> Status:
+    """The state, progress, rate and failures of the latest job on a folder, from any machine that sees it.
 
+    Parameters
+    ----------
+    folder : path
+        The job's output, or the folder that `submit` named.
 
-def status(folder: str | os.PathLike[str]) -> Status:
-    """The state, progress, rate and failures of the latest job on `folder`."""
+    Returns
+    -------
+    Status
+
+    Examples
+    --------
+    >>> _ = fabc_dask.segment_files("photographs", "results")
+    >>> fabc_dask.status("results").state
+    'finished'
+    """
     where = Folder.at(folder)
-    jobs = _latest_jobs(where)
+    jobs = latest_jobs(where)
     for job in jobs:
         silence = time.time() - job.updated
         if job.state == "running" and (job.has_died_here() or silence > LAPSE_SECONDS):
@@ -30,17 +44,7 @@ def status(folder: str | os.PathLike[str]) -> Status:
     return next(running, max(jobs, key=lambda job: job.updated))
 
 
-def cancel(folder: str | os.PathLike[str]) -> None:
-    """Ask the job on `folder` to stop. Finished images are kept, and the same command resumes it."""
-    where = Folder.at(folder)
-    unfinished = [job for job in _latest_jobs(where) if job.state in UNFINISHED]
-    if not unfinished:
-        raise FabcError(f"no job is running on {where.url}")
-    for job in unfinished:
-        where.write(cancel_key(job.ticket), b"")
-
-
-def _latest_jobs(folder: Folder) -> list[Status]:
+def latest_jobs(folder: Folder) -> list[Status]:
     jobs = [job for kind in (SUBMITTED, WRITING) if (job := latest_claim(folder, kind).read())]
     if not jobs:
         raise FabcError(f"no job has run on {folder.url}")

@@ -1,34 +1,56 @@
-"""Hand a configured job to a running cluster, where one task coordinates it."""
+"""Hand the steps of a TOML file to a running cluster, and return."""
 
 from __future__ import annotations
 
-import os
+import shlex
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from fabc_dask.errors import FabcError
-from fabc_dask.jobs.run import Step, read_config
 from fabc_dask.runtime.batch.lease import SUBMITTED, BusyError, cancel_key, hold, latest_claim
 from fabc_dask.runtime.batch.state import Status
 from fabc_dask.runtime.cluster import Cluster, callers_client, check_workers, connect
-from fabc_dask.store.folder import Folder, absolute
+from fabc_dask.settings.command import command
+from fabc_dask.settings.kinds import InputFile, Role
+from fabc_dask.settings.steps import Step, read_config
+from fabc_dask.store.folder import Folder
 
 if TYPE_CHECKING:
     from distributed import Client
 
-# The setting that names each archive job's output. Its status is kept there.
-OUTPUTS = {"segment": "out", "measure": "out", "ingest": "store", "features": "store"}
-INPUTS = ("source", "inputs", "labels", "masks", "photographs", "fovs", "store", "stores", "model")
 START_SECONDS = 10
 
 
-def submit(config: str | os.PathLike[str], *, cluster: Cluster | None = None) -> str:
-    """Start the steps of a TOML file on a running cluster, and return the folder to give to `status`.
+@command(says=lambda folder, _: f"Submitted. Follow it with: fabc status {shlex.quote(folder)}", step=False)
+def submit(
+    config: InputFile,
+    *,
+    workers: int | None = None,
+    cluster: Cluster | None = None,
+) -> str:
+    """Start the steps of a TOML file on a running cluster. The job needs nothing more from this process.
 
-    The job needs nothing more from this process.
+    Parameters
+    ----------
+    config : path
+        A TOML file of [[step]] tables, each with a `command` and its settings.
+    workers : int, optional
+        Is refused, because those workers would end with this process.
+    cluster : Cluster, optional
+        Names the scheduler. By default, that of the open Dask client.
+
+    Returns
+    -------
+    str
+        The folder to give to `status`.
+
+    Examples
+    --------
+    >>> fabc_dask.submit("job.toml", cluster=fabc_dask.Cluster(scheduler=address))
+    '...results'
     """
     cluster = cluster or Cluster()
     if not (cluster.scheduler or cluster.scheduler_file or (cluster == Cluster() and callers_client())):
@@ -50,17 +72,9 @@ def _title(steps: Sequence[Step]) -> str:
 def _status_folder(steps: Sequence[Step]) -> Folder:
     """The last step's output if it is an archive job. Otherwise a folder beside its output or its store."""
     last = steps[-1]
-    if last.command in OUTPUTS:
-        return Folder.at(last.settings[OUTPUTS[last.command]])
-    beside = next(_paths(last, ("out", "store", "stores")))
-    return Folder(f"{beside}.job")
-
-
-def _paths(step: Step, names: Sequence[str]) -> Iterator[str]:
-    for value in map(step.settings.get, names):
-        for path in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(path, str | os.PathLike) and (os.path.isabs(path) or "://" in str(path)):
-                yield absolute(path)
+    if folders := last.paths(Role.STATUS):
+        return Folder.at(folders[0])
+    return Folder(f"{last.settings.get('out') or last.paths(Role.INPUT)[0]}.job")
 
 
 def _existing_inputs(steps: Sequence[Step]) -> list[str]:
@@ -68,8 +82,8 @@ def _existing_inputs(steps: Sequence[Step]) -> list[str]:
     inputs: list[str] = []
     made: set[str] = set()
     for step in steps:
-        made.update(f"{path}/" for path in _paths(step, ["store" if step.command == "ingest" else "out"]))
-        inputs += [path for path in _paths(step, INPUTS) if not f"{path}/".startswith(tuple(made))]
+        made.update(f"{path}/" for path in step.paths(Role.OUTPUT))
+        inputs += [path for path in step.paths(Role.INPUT) if not f"{path}/".startswith(tuple(made))]
     return inputs
 
 
@@ -109,7 +123,7 @@ def _coordinate(steps: Sequence[Step], folder: Folder, ticket: str, launched_aft
             status.checkpoint, status.failed = earlier.checkpoint, failed
             for number, step in enumerate(steps[finished:], finished + 1):
                 lease.begin(step.command, None)
-                step.run(None)
+                step.run(load=False)
                 status.checkpoint = (number, status.failed)
                 lease.beat()
     except Exception as error:

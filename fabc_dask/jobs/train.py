@@ -1,10 +1,6 @@
-"""Train a model."""
+"""Train a model on labelled images."""
 
-import os
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-import xarray as xr
+from __future__ import annotations
 
 from fabc_dask.errors import FabcError
 from fabc_dask.methods.model import Model
@@ -13,22 +9,52 @@ from fabc_dask.runtime.cluster import Cluster, connect
 from fabc_dask.runtime.labelled import fit_folds
 from fabc_dask.runtime.progress import logger
 from fabc_dask.runtime.selection import select_labelled
+from fabc_dask.settings.command import command
+from fabc_dask.settings.kinds import MethodName, Name, NewModel, Parameters, Stores
 from fabc_dask.store.models import check_model_path, save_model
 
 
+@command(
+    says=lambda model, given: f"Trained {model.method} on {len(model.training_images)} images: {given['out']}"
+)
 def train(
-    stores: str | os.PathLike[str] | xr.Dataset | Sequence[str | os.PathLike[str] | xr.Dataset],
+    stores: Stores,
     *,
-    method: str = "cascade",
-    split: str | None = None,
-    parameters: Mapping[str, Any] | None = None,
-    out: str | os.PathLike[str] | None = None,
+    method: MethodName = "cascade",
+    split: Name | None = None,
+    parameters: Parameters | None = None,
+    out: NewModel | None = None,
+    workers: int | None = None,
     cluster: Cluster | None = None,
 ) -> Model:
-    """Fit `method` to the labelled images of one or more stores, and save the model to `out` if given.
+    """Fit a method to the labelled images of one or more stores.
 
-    Without `split`, every image but those of the split `test` is used; `"all"` uses those too.
-    `parameters` overrides the method's defaults.
+    Parameters
+    ----------
+    stores : path or xarray.Dataset, or a list of them
+        Stores of labelled images.
+    method : str
+        The method to train.
+    split : str, optional
+        Train on this split, or on 'all'. By default, on all but 'test'.
+    parameters : dict, optional
+        Set a parameter of the method, such as rounds=200.
+    out : path, optional
+        The model file to write.
+    workers : int, optional
+        Run on so many new processes.
+    cluster : Cluster, optional
+        Run there. By default, on the open Dask client, or else in this process.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> model = fabc_dask.train("eyes.zarr", method="fabc", parameters={"rounds": 3, "fov_diameter": 112})
+    >>> len(model.training_images)
+    6
     """
     unfitted = make_method(method, parameters or {})
     selection = select_labelled(stores, split)

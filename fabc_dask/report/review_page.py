@@ -7,23 +7,15 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from fabc_dask.findings.columns import MEASURED
 from fabc_dask.report.overlay import Preview
 from fabc_dask.report.pages import embedded, render
-from fabc_dask.vessels.names import GRADES
+from fabc_dask.vessels.quality import GRADES
 
 MOST_ROWS = 200_000
 MANIFEST_COLUMNS, CAUSES, BINS = 4, 12, 30
 # Each measurement's heading, and its decimal places.
-SHOWN = {
-    "vessel_density": ("Vessel density", 3),
-    "fractal_dimension": ("Fractal dimension", 3),
-    "calibre_px": ("Calibre (px)", 2),
-    "calibre_um": ("Calibre (µm)", 1),
-    "tortuosity": ("Tortuosity", 3),
-    "curvature_fov": ("Curvature (per diameter)", 1),
-    "vessel_length_fov": ("Length (diameters)", 1),
-    "branch_points": ("Branch points", 0),
-}
+SHOWN = {column.name: (column.title, column.places) for column in MEASURED if column.heading}
 
 
 def worst_first(table: pd.DataFrame) -> pd.DataFrame:

@@ -15,7 +15,6 @@ from fabc_dask.store.ledger import Row
 from fabc_dask.store.png import remove_png, write_png
 from fabc_dask.store.segments import SEGMENTS
 from fabc_dask.store.spreadsheet import csv_bytes
-from fabc_dask.vessels.names import MEASUREMENTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,13 +27,6 @@ PNG_FOLDERS = {"mask": "masks", "probability": "probabilities"}  # By the column
 NAMES = (ZARR, CSV, PARQUET, PASSED_OVER, RUN, REPORT, SEGMENTS, *PNG_FOLDERS.values())
 
 MASK = plane(f"{ZARR}/mask")
-
-# Groups of columns.
-PATHS = dict.fromkeys(PNG_FOLDERS, "string")
-SIZES = {"height": "Int32", "width": "Int32", "fov_diameter": "float64", "digest": "string"}
-QUALITY = {"quality": "string", "quality_reasons": "string", "quality_score": "float64"}
-# Counts too are floats, since only those can be empty in Zarr.
-MEASURED = dict.fromkeys(MEASUREMENTS, "float64")
 
 LONGEST_NAME_BYTES = 240
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from fabc_dask.findings.columns import SEGMENT
 from fabc_dask.store.folder import JOB, Folder
 from fabc_dask.store.spreadsheet import byte_order_mark, csv_part
-from fabc_dask.vessels.names import SEGMENT
 
 SEGMENTS = "segments.csv"
 IMAGES_AT_ONCE = 256

@@ -1,14 +1,11 @@
 """One photograph's vessel measurements, and those of its single segments."""
 
-from typing import NamedTuple
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from fabc_dask.vessels.calibre import calibres
 from fabc_dask.vessels.centrelines import Centrelines
-from fabc_dask.vessels.names import MEASUREMENTS, SEGMENT
 from fabc_dask.vessels.skeleton import Bytes
 
 # Shares of the diameter.
@@ -18,16 +15,6 @@ SHORTEST_SHAPE = 1 / 25
 LOOP = 10
 
 
-class Measurements(NamedTuple):
-    """`summary` has each of `MEASUREMENTS`, and `segments` a record for each segment. NaN is unmeasurable."""
-
-    summary: dict[str, float]
-    segments: np.ndarray
-
-
-UNMEASURED = Measurements(dict.fromkeys(MEASUREMENTS, np.nan), np.empty(0, SEGMENT))
-
-
 def measure_lines(
     lines: Centrelines,
     plane: NDArray[np.uint8],
@@ -35,10 +22,10 @@ def measure_lines(
     fov: NDArray[np.bool_],
     diameter: float,
     pixel_size_um: float | None,
-) -> Measurements:
-    """Measure a mask's centrelines. Calibre is taken from `plane`, in which vessels are dark."""
+) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+    """Measure a mask's centrelines, whole and by segment. Calibre is read in `plane`, where they are dark."""
     if not len(lines.points):
-        return UNMEASURED
+        return {}, {}
     first, last = lines.points[lines.starts[:-1]], lines.points[lines.starts[1:] - 1]
     steps = np.abs(np.diff(lines.points, prepend=0))
     steps[lines.starts[:-1]] = 0
@@ -51,7 +38,17 @@ def measure_lines(
 
     with np.errstate(invalid="ignore", divide="ignore"):
         shapes = np.where(shaped, [arcs / chords, bending / arcs], np.nan)
-        segments = (first.real, first.imag, last.real, last.imag, arcs, *shapes, areas / measured)
+        segments = {
+            "start_x": first.real,
+            "start_y": first.imag,
+            "end_x": last.real,
+            "end_y": last.imag,
+            "length_px": arcs,
+            "tortuosity": shapes[0],
+            "squared_curvature_px": shapes[1],
+            "calibre_px": areas / measured,
+            "calibre_um": areas / measured * microns,
+        }
         calibre, shaped_length = areas.sum() / measured.sum(), arcs[shaped].sum()
         summary = {
             "vessel_density": np.count_nonzero(mask) / np.count_nonzero(fov),
@@ -67,8 +64,7 @@ def measure_lines(
             "vessel_length_fov": arcs.sum() / diameter,
             "branch_points": lines.branch_points,
         }
-    records = np.column_stack([*segments, segments[-1] * microns]).astype("<f4").view(SEGMENT).ravel()
-    return Measurements({name: float(value) for name, value in summary.items()}, records)
+    return summary, segments
 
 
 def fractal_dimension(skeleton: Bytes, diameter: float) -> float:

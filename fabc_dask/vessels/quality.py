@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from fabc_dask.imaging.contrast import wide_blur
 from fabc_dask.imaging.scale import Window
 from fabc_dask.vessels.centrelines import Centrelines
-from fabc_dask.vessels.names import GOOD, POOR, UNGRADABLE
 
+GRADES = GOOD, POOR, UNGRADABLE = "good", "poor", "ungradable"
 BLUR, EXPOSURE, CONTRAST = "blur", "exposure", "contrast"
 LITTLE_RETINA, NOT_FUNDUS = "little retina in view", "not a fundus photograph"
 

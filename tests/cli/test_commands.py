@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import fabc_dask
 from fabc_dask.cli import main
-from fabc_dask.jobs.run import read_config
+from fabc_dask.settings.steps import read_config
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 TRAIN = '[[step]]\ncommand = "train"\nstores = "eyes.zarr"\nmethod = "fabc"\nout = "model.json"\n'
@@ -77,6 +77,12 @@ def test_run_takes_its_steps_from_toml(eyes, client):
         (TRAIN.replace("train", "learn"), "must be one of"),
         ("method = 'fabc'", "[[step]]"),
         ("method = ", "not valid TOML"),
+        (TRAIN.replace('out = "model.json"', ""), "out is missing"),
+        ("[[step]]\ncommand = 'segment'\ninputs = 'a'\ntimeout = 0", "timeout is 0"),
+        ("[[step]]\ncommand = 'run'\nconfig = 'job.toml'", "must be one of"),
+        pytest.param(TRAIN + "split = " + "[" * 5000, "nested too deeply", id="deep lists"),
+        pytest.param(TRAIN + "split" + ".a" * 150 + " = 1", "nested too deeply", id="deep key"),
+        pytest.param(TRAIN + "split" + ".a" * 100_000 + " = 1", "nested too deeply", id="endless key"),
     ],
 )
 def test_a_bad_config_is_refused_before_anything_runs(text, message):
@@ -90,3 +96,9 @@ def test_a_bad_config_is_refused_before_anything_runs(text, message):
 @pytest.mark.parametrize("config", sorted(CONFIGS.glob("*.toml")), ids=lambda path: path.name)
 def test_the_shipped_configs_are_valid(config):
     assert read_config(config)
+
+
+@pytest.mark.parametrize("depth", [100, 100_000])
+def test_a_deeply_nested_parameter_is_refused(depth):
+    result = fabc("train", "eyes.zarr", "-o", "model.json", "--set", f"rounds={'[' * depth}{']' * depth}")
+    assert (result.exit_code, "nested too deeply" in result.stderr) == (2, True)

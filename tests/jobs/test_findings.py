@@ -17,8 +17,8 @@ from skimage import data as pictures
 import fabc_dask
 from fabc_dask import FabcError
 from fabc_dask.cli import main
+from fabc_dask.findings.columns import MEASURED, dtypes
 from fabc_dask.runtime import cluster
-from fabc_dask.vessels.names import MEASUREMENTS
 from tests.browser import browser_tab, find_chromium
 from tests.sources.test_dicom import dicom
 from tests.vessels.drawn import draw, line
@@ -57,11 +57,16 @@ def test_each_photograph_gets_a_grade_and_only_the_gradable_are_measured(job):
         "eye.png": "good",
     }
     assert table.loc[AWKWARD, "quality_reasons"] == "not a fundus photograph"
-    stored = xr.open_zarr(job / "out/results.zarr")[list(MEASUREMENTS)].to_dataframe()
+    stored = xr.open_zarr(job / "out/results.zarr")[list(dtypes(MEASURED))].to_dataframe()
     for form in (table, stored, pd.read_csv(job / "out/results.csv")):
-        assert form[list(MEASUREMENTS)].count(axis=1).tolist() == [0, 0, len(MEASUREMENTS), len(MEASUREMENTS)]
+        assert form[list(dtypes(MEASURED))].count(axis=1).tolist() == [
+            0,
+            0,
+            len(dtypes(MEASURED)),
+            len(dtypes(MEASURED)),
+        ]
     alone = fabc_dask.segment(job / "eye.dcm", measurements=True).attrs
-    assert table.loc["eye.dcm", list(MEASUREMENTS)].tolist() == [alone[name] for name in MEASUREMENTS]
+    assert table.loc["eye.dcm", list(dtypes(MEASURED))].tolist() == [alone[name] for name in dtypes(MEASURED)]
 
 
 def test_microns_come_from_the_manifest_or_the_file_and_follow_a_correction(job, tmp_path, caplog):
@@ -106,7 +111,7 @@ def test_own_masks_measure_as_in_segment_and_are_paired_by_name(job, tmp_path):
     command = ["measure", tmp_path / "masks", "--photographs", tmp_path / "photos", "--out", tmp_path / "out"]
     result = CliRunner().invoke(main, list(map(str, command)))
     assert (result.exit_code, "stray.png: no photograph has its name" in result.stderr) == (1, True)
-    shared = [name for name in MEASUREMENTS if name != "calibre_um"]
+    shared = [name for name in dtypes(MEASURED) if name != "calibre_um"]
     assert rows(tmp_path / "out").loc["EYE_mask.png", shared].equals(rows(job / "out").loc["eye.png", shared])
 
 

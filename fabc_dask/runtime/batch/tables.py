@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from fabc_dask.errors import FabcError, ImageError
+from fabc_dask.findings.columns import SIZES, dtypes
 from fabc_dask.runtime.batch.engine import at_least_one, claim_output, work_through
 from fabc_dask.runtime.batch.worker import Task
 from fabc_dask.runtime.cluster import Cluster
@@ -44,7 +45,7 @@ class TableTask(Task, Protocol):
 
 
 class TableJob:
-    def __init__(self, command: str, inputs: Location | Sequence[Location], out: Location) -> None:
+    def __init__(self, command: str, inputs: Any, out: Location) -> None:
         given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         self.command, self.folder = command, Folder.at(out)
         self.urls = list(dict.fromkeys(map(files.absolute, given)))
@@ -92,9 +93,9 @@ class TableJob:
 
 
 def sizes(pixels: np.ndarray, fov_diameter: float | None) -> dict[str, Any]:
-    """The values of `results.SIZES`."""
+    """The values of the columns `SIZES`."""
     diameter = fov_diameter and float(fov_diameter)
-    return dict(zip(results.SIZES, (*pixels.shape[:2], diameter, pixel_digest(pixels)), strict=True))
+    return dict(zip(dtypes(SIZES), (*pixels.shape[:2], diameter, pixel_digest(pixels)), strict=True))
 
 
 def given_pixel_size(row: Row) -> float | None:

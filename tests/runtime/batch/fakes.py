@@ -21,6 +21,7 @@ import numpy as np
 from fabc_dask.errors import FabcError
 from fabc_dask.jobs import segment
 from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.settings.steps import Step
 
 # What a photograph does to the model, by the value of its first pixel.
 HANG, CRASH, KILL_WORKER, RAISE = 251, 252, 253, 254
@@ -78,13 +79,11 @@ def run(inputs, out, model=None, **options):
 
 
 @dataclass(frozen=True)
-class FakeStep:
-    settings: dict
+class FakeStep(Step):
     model: FakeModel
-    command: str = "segment"
 
-    def run(self, cluster):
-        return run(**self.settings, model=self.model, cluster=cluster)
+    def run(self, load):
+        return run(**self.settings, model=self.model)
 
 
 def assert_complete(out, masks):

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 from distributed import Client
 
+from fabc_dask import cancel, status
 from fabc_dask.errors import FabcError
-from fabc_dask.jobs.status import cancel, status
 from fabc_dask.runtime.cluster import Cluster
 from tests.loopback import kill, wait_until
 from tests.runtime.batch import fakes

@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 import pytest
 
+from fabc_dask import cancel, status
 from fabc_dask.errors import FabcError
-from fabc_dask.jobs.status import cancel, status
 from fabc_dask.runtime.batch import lease
 from fabc_dask.runtime.batch.lease import WRITING, BusyError, Claim, hold
 from fabc_dask.runtime.batch.state import Status

@@ -7,8 +7,8 @@ import pytest
 import zarr
 
 from fabc_dask.errors import FabcError
+from fabc_dask.jobs.export import export
 from fabc_dask.jobs.ingest import ingest
-from fabc_dask.jobs.review import export
 from fabc_dask.runtime.batch.lease import WRITING, hold
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.store.dataset import open_dataset

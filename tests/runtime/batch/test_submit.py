@@ -1,9 +1,9 @@
 import pytest
 from distributed import Client
 
+from fabc_dask import cancel, status
 from fabc_dask.errors import FabcError
 from fabc_dask.jobs import submit as submitting
-from fabc_dask.jobs.status import cancel, status
 from fabc_dask.runtime.cluster import Cluster
 from tests.loopback import kill, wait_until
 from tests.runtime.batch.fakes import FakeModel, FakeStep, assert_complete, draw_archive
@@ -17,8 +17,10 @@ def test_a_submitted_job_outlives_its_client_and_coordinators_and_can_be_cancell
     (tmp_path / "first/empty.png").parent.mkdir()
     (tmp_path / "first/empty.png").touch()
     steps = [
-        FakeStep({"inputs": [str(tmp_path / "first")], "out": str(tmp_path / "first-out")}, FakeModel()),
-        FakeStep({"inputs": [str(tmp_path / "archive")], "out": str(out)}, FakeModel(seconds=0.1)),
+        FakeStep(
+            "segment", {"inputs": [str(tmp_path / "first")], "out": str(tmp_path / "first-out")}, FakeModel()
+        ),
+        FakeStep("segment", {"inputs": [str(tmp_path / "archive")], "out": str(out)}, FakeModel(seconds=0.1)),
     ]
     monkeypatch.setattr(submitting, "read_config", lambda _: steps)
     # Dask alone would give the coordinator up at its second death.

@@ -1,4 +1,4 @@
-"""Look at finished results: the review page, overlays and OME-Zarr, which need the photographs again."""
+"""Look at finished results, for which the photographs are read again."""
 
 from __future__ import annotations
 
@@ -7,18 +7,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from fabc_dask.errors import FabcError
 from fabc_dask.imaging.fov import find_fov
-from fabc_dask.report.overlay import Preview, overlay, preview
+from fabc_dask.report.overlay import Preview, preview
 from fabc_dask.runtime.batch.engine import SETTINGS
 from fabc_dask.runtime.batch.inputs import Originals
-from fabc_dask.runtime.batch.tables import given_pixel_size
-from fabc_dask.store.folder import Folder, Location
+from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger, Row
-from fabc_dask.store.png import write_png
-from fabc_dask.store.results import REPORT, SEGMENTED, file_name, read_mask
+from fabc_dask.store.results import REPORT, SEGMENTED, read_mask
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,31 +46,7 @@ def write_report(ledger: Ledger, table: pd.DataFrame) -> None:
     ledger.folder.write(REPORT, review_page(ranked, pictures).encode())
 
 
-def draw_overlays(results: Location, sources: str | Sequence[str]) -> list[str]:
-    """Draw the vessels of some rows on their photographs, in `results/overlays`. Return the files' paths."""
-    folder, originals, paths = Folder.at(results), Originals(), []
-    for row in _chosen(folder, sources):
-        key = f"overlays/{file_name(row['name'])}.png"
-        picture = overlay(originals.read(row).photograph, read_mask(folder, row))
-        write_png(folder, key, np.ascontiguousarray(picture[..., ::-1]))
-        paths.append(folder / key)
-    return paths
-
-
-def export(results: Location, sources: str | Sequence[str], out: Location) -> list[str]:
-    """Write some rows' photographs and masks as OME-Zarr 0.5, one image each. Return the images' paths."""
-    from fabc_dask.store.ome import write_ome_zarr
-
-    folder, originals, paths = Folder.at(results), Originals(), []
-    for row in _chosen(folder, sources):
-        photograph, _, pixel_size_um = originals.read(row)
-        paths.append(Folder.at(out) / f"{file_name(row['name'])}.ome.zarr")
-        mask, size = read_mask(folder, row), given_pixel_size(row) or pixel_size_um
-        write_ome_zarr(Folder(paths[-1]), row["name"], photograph, mask, size)
-    return paths
-
-
-def _chosen(folder: Folder, sources: str | Sequence[str]) -> Iterator[Row]:
+def chosen_rows(folder: Folder, sources: str | Sequence[str]) -> Iterator[Row]:
     """The rows of `sources`, which are all checked first."""
     if (folder.read_json(SETTINGS) or {}).get("output") != "results":
         raise FabcError(f"{folder.url} is not the output of `fabc segment`")

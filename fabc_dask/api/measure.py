@@ -1,0 +1,45 @@
+"""Measure one mask that is in memory."""
+
+from typing import NamedTuple
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from fabc_dask.errors import ImageError
+from fabc_dask.findings.examine import measure_mask
+from fabc_dask.imaging.masks import as_binary, as_mask
+from fabc_dask.imaging.pixels import as_photograph
+from fabc_dask.sources.decode.labels import MAX_VESSEL_SHARE
+
+
+class Measured(NamedTuple):
+    """A mask's measurements by name, and a row for each of its segments. NaN is what cannot be measured."""
+
+    summary: pd.Series
+    segments: pd.DataFrame
+
+
+def measure(
+    mask: ArrayLike,
+    *,
+    photograph: ArrayLike | None = None,
+    fov: ArrayLike | None = None,
+    pixel_size_um: float | None = None,
+    bright_vessels: bool = False,
+) -> Measured:
+    """Measure one mask, in which vessels are bright.
+
+    With its `photograph`, calibre is taken between the edges there, and the field of view is found unless
+    `fov` gives it. With neither, density and the other shares of the field of view are NaN.
+    """
+    vessels = as_binary(mask)
+    picture = None if photograph is None else as_photograph(photograph)
+    if picture is not None and picture.shape[:2] != vessels.shape:
+        raise ImageError(f"the mask has shape {vessels.shape}, but the photograph has {picture.shape[:2]}")
+    if (share := vessels.mean()) > MAX_VESSEL_SHARE:
+        raise ImageError(f"the mask marks {share:.0%} of the image as vessel: is it inverted?")
+    if pixel_size_um is not None and not pixel_size_um > 0:
+        raise ValueError(f"pixel_size_um must be positive, not {pixel_size_um}")
+    given = None if fov is None else as_mask(fov, vessels.shape)
+    summary, segments = measure_mask(vessels, picture, given, pixel_size_um, bright_vessels)[0].measurements
+    return Measured(pd.Series(summary), pd.DataFrame(segments).rename_axis("segment"))

@@ -1,0 +1,1 @@
+"""A job function's signature is the typed model of its settings, for Python, TOML and the command line."""
