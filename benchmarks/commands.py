@@ -18,9 +18,9 @@ import psutil
 
 from benchmarks.table import Figure
 from benchmarks.yardstick import DRIVE_IMAGE, median_seconds, seconds
+from fabc_dask.api.features import image_features
 from fabc_dask.findings.examine import examine
 from fabc_dask.imaging.fov import find_fov
-from fabc_dask.runtime.tiles import image_features
 from fabc_dask.sources.decode.photograph import read_photograph
 from fabc_dask.store.models import load_model
 

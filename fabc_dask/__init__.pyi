@@ -1,3 +1,4 @@
+from .api.features import image_features as image_features
 from .api.measure import measure as measure
 from .api.segment import segment as segment
 from .api.segment import segment_image as segment_image
@@ -29,7 +30,6 @@ from .report.feature_selection import FeatureSelection as FeatureSelection
 from .report.feature_selection import feature_importance as feature_importance
 from .report.search import Search as Search
 from .runtime.cluster import Cluster as Cluster
-from .runtime.tiles import image_features as image_features
 from .store.dataset import open_dataset as open_dataset
 from .store.models import load_model as load_model
 from .store.models import save_model as save_model

@@ -3,50 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from fabc_dask.runtime.batch.engine import claim_output, work_through
-from fabc_dask.runtime.batch.lease import Claim
-from fabc_dask.runtime.batch.worker import on_pixels
 from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.runtime.features import FeatureTask
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import ChangedStore, Seconds
-from fabc_dask.store.dataset import (
-    FEATURE_TILE,
-    FEATURED,
-    FEATURES,
-    FOV,
-    INGESTED,
-    PHOTOGRAPH,
-    read_attributes,
-)
-from fabc_dask.store.dataset_writer import STORE_SETTINGS, erase_features, features_stamp, write_index
+from fabc_dask.store.dataset import INGESTED, read_attributes
+from fabc_dask.store.dataset_writer import STORE_SETTINGS, write_index
+from fabc_dask.store.features import OWN_SIZE, WORKING_SCALE, features_stamp
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger, Row
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FEW_IMAGES = 2
+# Less work than this is done before a cluster would have started.
+FEW_IMAGES, FEW_PIXELS = 2, 2_000_000
 
 
 @command()
 def store_features(
     store: ChangedStore,
     *,
+    working_scale: bool = False,
     timeout: Seconds = 1800.0,
     workers: int | None = None,
     cluster: Cluster | None = None,
 ) -> pd.DataFrame:
     """Write the `features` of each image in a store that lacks them, a tile at a time.
 
+    Training, cross-validation and selection then read them, if they fit the method's settings.
+
     Parameters
     ----------
     store : path
         The store.
+    working_scale : bool
+        Write `working_features`, at the scale that FABC trains at by default, not at each photograph's own.
     timeout : float
         Fail an image that takes more seconds than this.
     workers : int, optional
@@ -66,21 +61,23 @@ def store_features(
     >>> fabc_dask.open_dataset("featured.zarr").sizes["feature"]
     41
     """
-    folder = Folder.at(store)
+    folder, kind = Folder.at(store), WORKING_SCALE if working_scale else OWN_SIZE
     read_attributes(folder)
     with claim_output(folder, "features", STORE_SETTINGS) as lease:
-        images, features = Ledger(folder, INGESTED), Ledger(folder, FEATURED)
+        images, features = Ledger(folder, INGESTED), Ledger(folder, kind.name)
+        sizes = (row["parts"]["height"] * row["parts"]["width"] for row in _list(images))
+        small = working_scale or all(size <= FEW_PIXELS for size in sizes)
         slots = work_through(
             _list(images),
-            _Features(),
+            FeatureTask(kind),
             features,
             lease,
             inputs=[],
-            few=FEW_IMAGES,
+            few=FEW_IMAGES if small else 0,
             timeout=timeout,
             cluster=cluster,
         )
-        write_index(images, features)
+        write_index(images)
     return features.table("image", {}).iloc[slots].reset_index(drop=True)
 
 
@@ -89,37 +86,3 @@ def _list(images: Ledger) -> Iterator[Row]:
         if image["status"] == "ok":
             name, parts = image["name"], {"slot": image["slot"], **image["values"]}
             yield Row(name=name, url=name, stamp=features_stamp(image), columns={}, parts=parts)
-
-
-class _Features:
-    def run(self, row: Row, claim: Claim) -> dict[str, Any]:
-        import dask.array as da
-
-        from fabc_dask.runtime.tiles import image_features
-
-        slot, shape = row["parts"]["slot"], (row["parts"]["height"], row["parts"]["width"])
-        photograph, fov = (pixels.read(claim.folder, shape, slot) for pixels in (PHOTOGRAPH, FOV))
-        with on_pixels():
-            stack = image_features(photograph, fov, chunks=FEATURE_TILE[-1]).data.rechunk(FEATURE_TILE)
-            tiles: Any = _Tiles(claim, slot)
-            da.store(stack, tiles, lock=False, scheduler="synchronous")
-        return {}
-
-    def erase(self, row: Row, folder: Folder) -> None:
-        erase_features(folder, row["parts"]["slot"])
-
-    def digest(self, row: Row) -> str:
-        return row["parts"]["digest"]
-
-
-@dataclass(frozen=True)
-class _Tiles:
-    """Where Dask puts each tile of one image as soon as it is made."""
-
-    claim: Claim
-    slot: int
-
-    def __setitem__(self, region: tuple[slice, ...], tile: np.ndarray) -> None:
-        self.claim.check()
-        position = (part.start // side for part, side in zip(region, FEATURE_TILE, strict=True))
-        FEATURES.write(self.claim.folder, tile, self.slot, *position)

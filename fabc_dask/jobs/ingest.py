@@ -17,7 +17,7 @@ from fabc_dask.sources.datasets.entries import find_entries
 from fabc_dask.sources.decode.labels import read_fov_mask, read_label
 from fabc_dask.sources.decode.photograph import read_photograph
 from fabc_dask.store import files
-from fabc_dask.store.dataset import FEATURED, INGESTED, LabelledImage, pixel_digest
+from fabc_dask.store.dataset import INGESTED, LabelledImage, pixel_digest
 from fabc_dask.store.dataset_writer import DESCRIPTIONS, STORE_SETTINGS, erase_image, write_image, write_index
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger, Row
@@ -80,7 +80,7 @@ def ingest(
         slots = work_through(
             listing, _Ingest(), images, lease, inputs=inputs, few=FEW_IMAGES, timeout=timeout, cluster=cluster
         )
-        table = write_index(images, Ledger(folder, FEATURED))
+        table = write_index(images)
     return table.iloc[slots].reset_index(drop=True)
 
 

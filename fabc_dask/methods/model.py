@@ -28,10 +28,16 @@ class Working(NamedTuple):
 
 
 def rescale(
-    photograph: NDArray[np.uint8], fov: Mask, parameters: Parameters
+    photograph: NDArray[np.uint8], fov: Mask, parameters: Parameters, *, whole_frame: bool = False
 ) -> tuple[NDArray[np.uint8], Mask, Window, float]:
-    """The photograph and its field of view at a working scale, their window, and the diameter they had."""
+    """The photograph and its field of view at a working scale, their window, and the diameter they had.
+
+    With `whole_frame`, they are neither cropped nor rescaled.
+    """
     diameter = fov_diameter(fov)
+    if whole_frame:
+        frame = (fov.shape[0], fov.shape[1])
+        return photograph, fov, Window(frame, 0, 0, *frame, frame), diameter
     window = Window.around(fov, diameter, parameters.working_diameter(diameter))
     scaled, scaled_fov = window.to_working(photograph), window.coverage(fov) > 0.5
     if not scaled_fov.any():
@@ -40,9 +46,16 @@ def rescale(
 
 
 def to_working(
-    method: Method, photograph: NDArray[np.uint8], fov: Mask, *, bright_vessels: bool = False
+    method: Method,
+    photograph: NDArray[np.uint8],
+    fov: Mask,
+    *,
+    bright_vessels: bool = False,
+    whole_frame: bool = False,
 ) -> Working:
-    scaled, scaled_fov, window, diameter = rescale(photograph, fov, method.parameters)
+    scaled, scaled_fov, window, diameter = rescale(
+        photograph, fov, method.parameters, whole_frame=whole_frame
+    )
     prepared = method.prepare(255 - scaled if bright_vessels else scaled, scaled_fov, diameter)
     return Working(prepared, scaled_fov, window, diameter)
 

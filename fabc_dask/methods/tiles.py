@@ -1,11 +1,15 @@
 """How an image is cut into tiles, here and under Dask."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fabc_dask.methods.protocol import Floats, Method, Prepared
+if TYPE_CHECKING:
+    from fabc_dask.methods.protocol import Floats, Method, Prepared
 
 # A DRIVE image is one tile, and 41 features of the largest tile take 100 MB.
 MAX_TILE_SIDE = 768

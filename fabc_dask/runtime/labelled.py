@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import dask
 import numpy as np
-import xarray as xr
 from dask.delayed import Delayed
 from distributed import Client, Future, as_completed
 
@@ -35,7 +34,7 @@ class Loaded(NamedTuple):
 
 
 # Builds the task that reduces an image's stack, given its position, its `Loaded`, its method and the stack.
-Reducer = Callable[[int, Delayed, Any, xr.DataArray], Delayed]
+Reducer = Callable[[int, Delayed, Any, Any], Delayed]
 
 
 def _reduce_stacks(
@@ -103,12 +102,10 @@ class ClusterTraining:
     progress = staticmethod(progress)
 
     def sample(self, method: Method, choose: Chooser) -> list[Future]:
-        def reduce(position: int, loaded: Delayed, _: Any, stack: xr.DataArray) -> Delayed:
+        def reduce(position: int, loaded: Delayed, _: Any, stack: Any) -> Delayed:
             seed = (method.parameters.seed, self._image_seed(position))
             draw = dask.delayed(partial(_draw, choose, position, seed))(loaded)
-            blocks = stack.data.map_blocks(
-                _take, draw=draw, chunks=(1, 1, 1), meta=np.empty((0, 0, 0), object)
-            )
+            blocks = stack.map_blocks(_take, draw=draw, chunks=(1, 1, 1), meta=np.empty((0, 0, 0), object))
             return dask.delayed(_assemble)(draw, blocks)
 
         methods = dict.fromkeys(range(self.image_count), method)
@@ -166,8 +163,8 @@ def assess_images(
 ) -> Iterator[tuple[int, Assessment, np.ndarray | None]]:
     """Segment the image at each position with its method. Yield, as each ends, its figures and its mask."""
 
-    def reduce(position: int, loaded: Delayed, method: Any, stack: xr.DataArray) -> Delayed:
-        score = stack.data.map_blocks(_score, method=method, drop_axis=0, meta=np.empty((0, 0), np.float32))
+    def reduce(position: int, loaded: Delayed, method: Any, stack: Any) -> Delayed:
+        score = stack.map_blocks(_score, method=method, drop_axis=0, meta=np.empty((0, 0), np.float32))
         return dask.delayed(on_image(_assess, selection, position))(with_masks, method, loaded, score)
 
     for position, future in _reduce_stacks(client, selection, methods, reduce, "Scoring"):

@@ -1,87 +1,129 @@
-"""Feature stacks as lazy xarray objects, over `map_overlap`."""
+"""A method's features through `map_overlap`: an image in one task, or its tiles over the whole cluster.
 
-from collections.abc import Sequence
-from functools import partial
-from typing import Any
+Dask's arrays are imported late, so that workers begin on an image while the client is still loading them.
+"""
 
-import dask
-import dask.array as da
+from __future__ import annotations
+
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Mapping, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+
 import numpy as np
-import xarray as xr
-from dask.array.overlap import ensure_minimum_chunksize
-from dask.delayed import Delayed
-from numpy.typing import ArrayLike
 
-from fabc_dask.imaging.fov import find_fov
-from fabc_dask.imaging.masks import as_mask
-from fabc_dask.imaging.pixels import as_photograph
-from fabc_dask.methods.protocol import Floats, Method, Prepared
-from fabc_dask.methods.registry import make_method
 from fabc_dask.methods.tiles import mirror, tile_features, tile_sides
-from fabc_dask.store.dataset import read_image
+from fabc_dask.runtime.executor import send
+
+if TYPE_CHECKING:
+    import dask.array as da
+    from dask.delayed import Delayed
+    from distributed import Future
+
+    from fabc_dask.methods.protocol import Floats, Method, Prepared
+    from fabc_dask.runtime.bounded import Window
 
 Chunks = int | tuple[int | Sequence[int], int | Sequence[int]]
+Key = TypeVar("Key")
 
 
-def image_features(
-    image: ArrayLike | xr.Dataset,
-    fov: ArrayLike | None = None,
-    *,
-    standardise: bool = True,
-    chunks: Chunks | None = None,
-) -> xr.DataArray:
-    """FABC's 41 features of a photograph at its own size, as a lazy (feature, y, x) array.
+class Loaded(NamedTuple):
+    """What the tiles are cut from, and whatever else their reduction needs to know of the whole image."""
 
-    `image` is an array, or one image of a store, such as `dataset.sel(image="01_test")`. A whole dataset
-    gives (image, feature, y, x), with NaN beyond each image's own size. `standardise=False` leaves lighting
-    and contrast as they are. The values do not depend on `chunks`.
-    """
-    method = make_method("fabc", {"standardise": standardise})
-    if not isinstance(image, xr.Dataset):
-        photograph = as_photograph(image)
-        shape = photograph.shape[:2]
-        given = None if fov is None else as_mask(fov, shape)
-        prepared = dask.delayed(_prepare_array)(method, photograph, given)
-    elif fov is not None:
-        raise TypeError("an image of a store has its own field of view")
-    elif "image" in image.dims:
-        rows = (image.isel(image=i) for i in range(image.sizes["image"]))
-        stacks = [image_features(row, standardise=standardise, chunks=chunks) for row in rows]
-        height, width = (max(stack.sizes[side] for stack in stacks) for side in "yx")
-        padded = [
-            stack.pad(y=(0, height - stack.sizes["y"]), x=(0, width - stack.sizes["x"])) for stack in stacks
-        ]
-        return xr.concat(padded, image["image"])
-    else:
-        shape = (int(image["height"]), int(image["width"]))
-        prepared = dask.delayed(partial(_prepare_stored, method, image))()
-    return lazy_stack(method, method, prepared, (1, *shape), chunks)
+    prepared: Prepared
+    context: Any
 
 
-def _prepare_array(method: Method, photograph: np.ndarray, fov: np.ndarray | None) -> Prepared:
-    return method.prepare(photograph, find_fov(photograph) if fov is None else fov, 0)
+class ImageWork(ABC):
+    """Reduces the feature stack of one image. No tile of the stack outlives the task that makes it."""
+
+    tile_side: ClassVar[int | None] = None
+
+    @abstractmethod
+    def load(self, method: Method) -> Loaded:
+        """The first pass, over the whole image."""
+
+    def stack(self, method: Method, on_workers: Delayed, loaded: Delayed, shape: tuple[int, ...]) -> da.Array:
+        return lazy_stack(method, on_workers, loaded.prepared, shape, self.tile_side)
+
+    @abstractmethod
+    def reduce(self, method: Delayed, context: Delayed, stack: da.Array) -> Delayed:
+        """The result for the image."""
 
 
-def _prepare_stored(method: Method, image: xr.Dataset) -> Prepared:
-    photograph, fov, _ = read_image(image)
-    return method.prepare(photograph, fov, 0)
+def map_images(
+    window: Window, works: Mapping[Key, tuple[ImageWork, Method]]
+) -> Generator[tuple[Key, Future], None, None]:
+    """Yield each key with its finished future. With fewer images than threads, an image's tiles spread."""
+    client = window.client
+    sent = cache(partial(send, client))
+
+    def start(function: Callable[[ImageWork, Method], Any], key: Key) -> Future:
+        work, method = works[key]
+        name = f"{type(work).__name__.strip('_').lower()}-{uuid.uuid4().hex}"
+        return client.submit(partial(function, work), sent(method), key=name)
+
+    if len(works) >= window.threads:
+        yield from window.map(partial(start, run_here), works)
+        return
+    loads = {key: start(_load, key) for key in works}
+    import dask.array  # noqa: F401
+
+    shapes = dict(window.map(lambda key: client.submit(_shape, loads[key]), works))
+
+    def spread(key: Key) -> Future:
+        if shapes[key].status == "error":
+            return shapes[key]
+        work, method = works[key]
+        return client.compute(_graph(work, method, sent(method), loads.pop(key), window.result(shapes[key])))
+
+    yield from window.map(spread, works)
+
+
+def run_here(work: ImageWork, method: Method) -> Any:
+    """Do the work in this thread, a tile at a time."""
+    from dask.local import get_sync
+
+    loaded = work.load(method)
+    return _graph(work, method, method, loaded, _shape(loaded)).compute(scheduler=get_sync)
+
+
+def _load(work: ImageWork, method: Method) -> Loaded:
+    return work.load(method)
+
+
+def _shape(loaded: Loaded) -> tuple[int, ...]:
+    return loaded.prepared.planes.shape
+
+
+def _graph(work: ImageWork, method: Method, on_workers: Any, loaded: Any, shape: tuple[int, ...]) -> Delayed:
+    import dask
+
+    on_workers, loaded = (dask.delayed(value, traverse=False) for value in (on_workers, loaded))
+    return work.reduce(on_workers, loaded.context, work.stack(method, on_workers, loaded, shape))
 
 
 def lazy_stack(
     method: Method, on_workers: Any, prepared: Delayed, shape: tuple[int, ...], chunks: Chunks | None = None
-) -> xr.DataArray:
-    """The features of `prepared`, whose planes have `shape`. `on_workers` is `method`, or a future of it."""
-    wanted = (
-        [tile_sides(side, method.stride) for side in shape[1:]]
-        if chunks is None
-        else da.core.normalize_chunks(chunks, shape[1:])
-    )
+) -> da.Array:
+    """The (feature, y, x) stack of `prepared`, whose planes have `shape`.
+
+    `on_workers` is `method`, or stands for it. Given `chunks` must suit the method's stride.
+    """
+    import dask.array as da
+    from dask.array.overlap import ensure_minimum_chunksize
+
+    if chunks is None:
+        chunks = (tile_sides(shape[1], method.stride), tile_sides(shape[2], method.stride))
     # No tile may be narrower than the halo that its neighbour takes from it.
-    sides = [ensure_minimum_chunksize(min(method.halo, sum(axis)), axis) for axis in wanted]
-    planes = da.from_delayed(prepared.planes, shape, np.float32).rechunk((-1, *sides))
-    stack = da.map_overlap(
+    sides = [
+        ensure_minimum_chunksize(min(method.halo, sum(axis)), axis)
+        for axis in da.core.normalize_chunks(chunks, shape[1:])
+    ]
+    return da.map_overlap(
         _tile_features,
-        planes,
+        da.from_delayed(prepared.planes, shape, np.float32).rechunk((-1, *sides)),
         depth=(0, *(method.halo * (len(axis) > 1) for axis in sides)),
         boundary="none",
         trim=False,
@@ -91,9 +133,6 @@ def lazy_stack(
         method=on_workers,
         constants=prepared.constants,
         tiles=tuple(map(len, sides)),
-    )
-    return xr.DataArray(
-        stack, {"feature": list(method.feature_names)}, ("feature", "y", "x"), name="features"
     )
 
 
@@ -109,3 +148,22 @@ def _tile_features(
         for at, count in zip(block_id[1:], tiles, strict=True)
     )
     return tile_features(method, mirror(tile, rows, columns), constants)
+
+
+def reduce_tiles(function: Callable[..., Any], stack: da.Array, **arguments: Any) -> da.Array:
+    """An array of objects: `function(tile, top, left, **arguments)` for each tile of a stack."""
+    return stack.map_blocks(
+        _boxed,
+        function=function,
+        name=f"reduce-tile-{uuid.uuid4().hex}",
+        chunks=(1, 1, 1),
+        meta=np.empty((0, 0, 0), object),
+        **arguments,
+    )
+
+
+def _boxed(tile: Floats, function: Callable[..., Any], block_info: dict[Any, Any], **arguments: Any) -> Any:
+    _, (top, _), (left, _) = block_info[0]["array-location"]
+    box = np.empty((1, 1, 1), object)
+    box[0, 0, 0] = function(tile, top, left, **arguments)
+    return box

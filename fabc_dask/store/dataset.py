@@ -17,8 +17,8 @@ from fabc_dask.store.ledger import count_records, read_records
 if TYPE_CHECKING:
     import xarray as xr
 
-# The kinds of record that a store keeps.
-INGESTED, FEATURED = "images", "features"
+# The kind of record that `ingest` keeps.
+INGESTED = "images"
 
 PHOTOGRAPH = Pixels(
     "photograph", ("y", "x", "channel"), "uint8", (CHUNK_SIDE, CHUNK_SIDE, 3), (MAX_SIDE, MAX_SIDE, 3)
@@ -27,8 +27,6 @@ FOV = plane("fov")
 LABEL = Pixels(
     "label", ("observer", "y", "x"), "bool", (1, CHUNK_SIDE, CHUNK_SIDE), (1, MAX_SIDE, MAX_SIDE), 0, "/"
 )
-FEATURE_TILE = (41, 512, 512)
-FEATURES = Pixels("features", ("feature", "y", "x"), "float32", (41, 128, 128), FEATURE_TILE, np.nan, "/")
 
 
 class LabelledImage(NamedTuple):
@@ -79,7 +77,7 @@ def open_dataset(store: Location | xr.Dataset) -> xr.Dataset:
     published = read_attributes(folder)["records"]
     dataset = xr.open_zarr(folder.url, chunks=None, zarr_format=3, consolidated=True)
     for variable in dataset.variables.values():
-        if "y" not in variable.dims:
+        if variable.ndim < 3:
             variable.load()
     # An ingest that is running, or was killed, may have changed pixels since the index was written.
     later = read_records(folder, INGESTED, range(published, count_records(folder, INGESTED)))

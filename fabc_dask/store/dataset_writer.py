@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fabc_dask.features.names import FEATURE_NAMES
 from fabc_dask.store.arrays import FORMAT_VERSION, GroupWriter
-from fabc_dask.store.dataset import FEATURES, FOV, LABEL, PHOTOGRAPH, LabelledImage, pixel_digest
+from fabc_dask.store.dataset import FOV, LABEL, PHOTOGRAPH, LabelledImage, pixel_digest
+from fabc_dask.store.features import erase_features, index_features
 from fabc_dask.store.folder import Folder
-from fabc_dask.store.ledger import Ledger, Row
+from fabc_dask.store.ledger import Ledger
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,16 +54,7 @@ def erase_image(folder: Folder, slot: int) -> None:
     erase_features(folder, slot)
 
 
-def erase_features(folder: Folder, slot: int) -> None:
-    folder.remove(f"{FEATURES.key}/c/{slot}")
-
-
-def features_stamp(image: Row) -> str:
-    """Changes each time that an image is written, which also removes its features."""
-    return f"{image.get('lease')} {image['status']}"
-
-
-def write_index(images: Ledger, features: Ledger) -> pd.DataFrame:
+def write_index(images: Ledger) -> pd.DataFrame:
     """Write the metadata and the per-image variables. Return them as a table."""
     table = images.table("image", DTYPES)
     for name in DESCRIPTIONS:
@@ -79,12 +70,7 @@ def write_index(images: Ledger, features: Ledger) -> pd.DataFrame:
     group.add_pixels(FOV, (count, *frame))
     group.add_pixels(LABEL, (*labelled.shape, *frame))
     group.add("labelled", labelled, ("image", "observer"))
-    if len(features):
-        done = {row["name"]: row["stamp"] for row in features if row["status"] == "ok"}
-        current = [done.get(image["name"]) == features_stamp(image) for image in images]
-        group.add_pixels(FEATURES, (count, len(FEATURE_NAMES), *frame))
-        group.add("feature", np.array(FEATURE_NAMES), ("feature",))
-        group.add("has_features", np.array(current), ("image",))
+    index_features(group, images, frame)
     group.add_table(table.drop(columns="labels"))
     group.write(images.folder)
     return table

@@ -89,8 +89,8 @@ def test_chunks_do_not_change_the_score(name):
     stack = lazy_stack(
         method, method, dask.delayed(prepared, traverse=False), prepared.planes.shape, (41, 50)
     )
-    assert stack.data.npartitions > 1
-    chunked = method.score(stack.compute(scheduler="synchronous").values)
+    assert stack.npartitions > 1
+    chunked = method.score(stack.compute(scheduler="synchronous"))
     np.testing.assert_allclose(chunked, score_by_tile(method, prepared), atol=1e-3)
 
 

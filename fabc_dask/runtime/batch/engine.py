@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import time
+from collections import deque
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from typing import Any
 
-from fabc_dask.errors import FabcError
-from fabc_dask.runtime.batch.lease import WRITING, Lease, hold
+from fabc_dask.errors import FabcError, ImageError
+from fabc_dask.runtime.batch.lease import WRITING, Claim, Lease, hold
 from fabc_dask.runtime.batch.plan import Plan
 from fabc_dask.runtime.batch.worker import Assignment, Task, dismiss_children, run_batch, run_in_this_process
+from fabc_dask.runtime.bounded import Window
 from fabc_dask.runtime.cluster import Cluster, connect, is_unspecified
 from fabc_dask.runtime.progress import logger, progress, report_failure
 from fabc_dask.store.folder import JOB, PARTIAL, Folder
@@ -98,6 +100,8 @@ def work_through(
 
             with connect(cluster, paths=[lease.claim.folder / lease.claim.key, *inputs]) as client:
                 ledger.save()
+                if hasattr(task, "spread"):
+                    yield from _spread(client, task, plan.todo, lease.claim, timeout)
                 yield from run_on_cluster(client, assignment, plan.todo)
             return
         ledger.save()
@@ -115,6 +119,26 @@ def work_through(
     lease.claim.check()
     ledger.save()
     return sorted(plan.slots.values())
+
+
+def _spread(client: Any, task: Any, todo: deque[bytes], claim: Claim, timeout: float) -> Iterator[list[Row]]:
+    """Let fewer rows than workers share them all. A row that fails is left in `todo`, to be tried alone."""
+    deadline, lines = time.monotonic() + timeout, list(todo)
+
+    def check() -> None:
+        claim.check()
+        if time.monotonic() > deadline:
+            raise ImageError("timed out")
+
+    if len(lines) < (window := Window(client, idle=check)).threads:
+        rows: list[Row] = list(map(json.loads, lines))
+        with suppress(ImageError), closing(task.spread(window, rows, claim)) as finished:
+            for i, future in finished:
+                if future.status == "finished":
+                    values = window.result(future)
+                    todo.remove(lines[i])
+                    row: Row = rows[i]
+                    yield [{**row, "lease": claim.number, "status": "ok", "values": values}]
 
 
 def _counted(listing: Iterable[Row]) -> Iterator[Row]:

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from fabc_dask.api.features import image_features
 from fabc_dask.errors import FabcError
 from fabc_dask.jobs import ingest as ingesting
 from fabc_dask.jobs.features import store_features
 from fabc_dask.jobs.ingest import ingest
 from fabc_dask.runtime.cluster import Cluster
-from fabc_dask.runtime.tiles import image_features
 from fabc_dask.store.dataset import open_dataset, pixel_digest, read_image
 from tests.phantom import draw_eye
 
