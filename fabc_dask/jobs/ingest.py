@@ -16,6 +16,7 @@ from fabc_dask.settings.kinds import InputFile, InputFolder, InputFolders, NewSt
 from fabc_dask.sources.datasets.entries import find_entries
 from fabc_dask.sources.decode.labels import read_fov_mask, read_label
 from fabc_dask.sources.decode.photograph import read_photograph
+from fabc_dask.sources.listing.named import describer
 from fabc_dask.store import files
 from fabc_dask.store.dataset import INGESTED, LabelledImage, pixel_digest
 from fabc_dask.store.dataset_writer import DESCRIPTIONS, STORE_SETTINGS, erase_image, write_image, write_index
@@ -90,7 +91,7 @@ def _list(source: str, labels: Sequence[str], masks: str | None) -> Iterator[Row
     for note in catalogue.notes:
         logger.warning("%s", note)
     urls = [(entry.photograph, entry.fov_mask, *entry.labels) for entry in catalogue.entries]
-    describe = files.describer(url for group in urls for url in group if url)
+    describe = describer(url for group in urls for url in group if url)
     for entry, group in zip(catalogue.entries, urls, strict=True):
         yield Row(
             name=entry.name,

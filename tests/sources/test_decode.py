@@ -1,3 +1,4 @@
+import errno
 import gzip
 import io
 import os
@@ -14,9 +15,10 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from fabc_dask.errors import ImageError
+from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.sources.decode import photograph as decode
 from fabc_dask.sources.decode.photograph import read_photograph
+from fabc_dask.store import files
 from tests.phantom import draw_eye
 
 EYE = draw_eye()[0]
@@ -207,31 +209,31 @@ def test_a_missing_file_or_a_pipe_fails_one_image(tmp_path):
         read_photograph(str(tmp_path / "pipe.png"))
 
 
-def test_only_faults_of_the_file_fail_an_image(monkeypatch):
-    errors = [OSError(5, "Input/output error"), PermissionError(13, "Permission denied")]
+@pytest.mark.parametrize(("number", "kind"), [(errno.EACCES, ImageError), (errno.EIO, FabcError)])
+def test_only_faults_of_the_file_fail_an_image(read, monkeypatch, number, kind):
+    def fail(*_, **__):
+        raise OSError(number, os.strerror(number))
 
-    def fail(url):
-        raise errors.pop()
-
-    monkeypatch.setattr(decode.files, "read_bytes", fail)
-    with pytest.raises(ImageError, match="permission denied"):
-        read_photograph("eye.png")
-    with pytest.raises(OSError, match="Input/output"):
-        read_photograph("eye.png")
+    monkeypatch.setattr(files, "open", fail, raising=False)
+    with pytest.raises(FabcError, match=f"(?i){os.strerror(number)}") as caught:
+        read(LOSSLESS["PNG"])
+    assert caught.type is kind
 
 
-def test_an_unreachable_server_fails_no_image():
-    pytest.importorskip("aiohttp")
+def test_an_unreachable_server_fails_no_image(monkeypatch):
+    monkeypatch.setattr(files, "RETRY_SECONDS", ())
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        with pytest.raises(OSError, match=r"(?i)connect"):
+        with pytest.raises(FabcError, match="cannot read") as caught:
             read_photograph(f"http://127.0.0.1:{closed.getsockname()[1]}/eye.png")
+    assert caught.type is FabcError
 
 
 def test_a_jpeg_imports_no_other_decoder(tmp_path):
     (tmp_path / "eye.jpg").write_bytes(JPEG)
     script = (
-        "import sys; from fabc_dask.sources import decode, listing; decode.read_photograph('eye.jpg');"
+        "import sys; from fabc_dask.sources.decode import photograph; photograph.read_photograph('eye.jpg');"
         "print(sorted({'pydicom', 'tifffile', 'fsspec', 'pandas', 'openpyxl', 'cv2'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "[]"

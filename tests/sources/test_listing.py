@@ -1,9 +1,10 @@
 import os
 import pickle
-import shutil
 import zipfile
+from pathlib import Path
 
 import fsspec
+import pandas as pd
 import pytest
 
 from fabc_dask.errors import FabcError
@@ -67,14 +68,14 @@ def test_links_are_followed_once_and_loops_not_at_all(tree):
 
 def test_a_folder_that_cannot_be_listed_gets_a_failed_row(tree, monkeypatch):
     root = tree("locked/a.jpg", "open/b.jpg")
-    list_folder = files.list_folder
+    scandir = os.scandir
 
     def deny(url):
         if url.endswith("locked"):
             raise PermissionError(13, "Permission denied")
-        return list_folder(url)
+        return scandir(url)
 
-    monkeypatch.setattr(files, "list_folder", deny)
+    monkeypatch.setattr(os, "scandir", deny)
     assert [(row.name, row.error) for row in rows(root)] == [
         ("locked", "the folder cannot be listed: permission denied"),
         ("open/b.jpg", ""),
@@ -89,16 +90,28 @@ def test_folders_are_listed_as_they_are_reached(tree):
     assert [found.name for found in stream] == ["b/2.jpg", "b/3.jpg"]
 
 
-def test_names_and_stamps_survive_a_move_but_not_a_change(tree):
-    root = tree("old/a/1.jpg", "old/b/1.jpg")
+def test_files_of_one_size_and_time_that_swap_names_change_their_stamps(tree):
+    root = tree("a.jpg", "b.jpg")
+    for name in ("a.jpg", "b.jpg"):
+        os.utime(f"{root}/{name}", (1, 1))
+    before = rows(root)
+    assert rows(root) == before
+    for old, new in ("ac", "ba", "cb"):
+        os.rename(f"{root}/{old}.jpg", f"{root}/{new}.jpg")
+    assert all(old.stamp != new.stamp for old, new in zip(before, rows(root), strict=True))
 
-    def keys(mount):
-        return [(row.name, row.stamp) for row in rows(f"{root}/{mount}/b", f"{root}/{mount}/a")]
 
-    shutil.copytree(f"{root}/old", f"{root}/new")
-    assert keys("old") == keys("new")
-    os.utime(f"{root}/new/a/1.jpg", (1, 1))
-    assert [old == new for old, new in zip(keys("old"), keys("new"), strict=True)] == [False, True]
+def test_a_file_has_one_identity_however_it_is_reached(tree):
+    root = tree("north/2021/a.jpg", "links/notes.txt")
+    os.symlink("north/2021", f"{root}/year")
+    os.symlink("../year/a.jpg", f"{root}/links/b.jpg")
+    cells = ["year/a.jpg", "year/../2021/a.jpg", "links/b.jpg", "./north//2021\\a.jpg"]
+    for number, cell in enumerate(cells):
+        tree(f"{number}.csv", content=f"image\n{cell}\n".encode())
+    inputs = ["north", "north/2021", "year", "year/a.jpg", "links", "0.csv", "1.csv", "2.csv", "3.csv"]
+    found = rows(*(f"{root}/{path}" for path in inputs))
+    assert [row.identity for row in found] == [files.identity(f"{root}/north/2021/a.jpg")] * len(inputs)
+    assert [row.origin for row in found[3:5]] == [files.identity(f"{root}/3.csv"), ""]
 
 
 def test_several_inputs_never_share_a_name(tree):
@@ -109,11 +122,32 @@ def test_several_inputs_never_share_a_name(tree):
     assert names(inputs[-1]) == ["3.jpg"]
 
 
-@pytest.mark.parametrize(("other", "cause"), [("a/1.jpg", "is inside"), ("b", "no such file")])
-def test_overlapping_or_missing_inputs_stop_the_job_at_once(tree, other, cause):
+@pytest.mark.parametrize("other", ["b", "*.png"])
+def test_a_missing_input_stops_the_job_at_once(tree, other):
     root = tree("a/1.jpg")
-    with pytest.raises(FabcError, match=cause):
+    with pytest.raises(FabcError, match="no such file"):
         next(list_inputs([f"{root}/a", f"{root}/{other}"]))
+
+
+def test_a_name_is_a_pattern_only_if_no_file_has_it(tree):
+    root = tree("[x]/a1.jpg", "[x]/a2.jpg", "[x]/a[1].jpg", "[x]/b/a3.jpg") + "/[x]"
+    assert names(f"{root}/a[1].jpg") == ["a[1].jpg"]
+    assert names(f"{root}/a?.jpg") == ["a1.jpg", "a2.jpg"]
+    assert names(f"{root}/**/a[23].jpg") == ["a2.jpg", "a3.jpg"]
+
+
+def test_a_dataframe_is_a_manifest_in_the_working_directory(tree, monkeypatch):
+    monkeypatch.chdir(tree("a.jpg", "b.jpg"))
+    cells = {
+        "Path": [Path("a.jpg"), "b.jpg"],
+        "age": [61, None],
+        "seen": pd.to_datetime(["2021-03-04", None]),
+    }
+    found = rows(pd.DataFrame(cells, pd.Index(["007", "8"], name="id")))
+    assert [(row.name, row.error, row.columns) for row in found] == [
+        ("a.jpg", "", {"id": "007", "age": "61", "seen": "2021-03-04"}),
+        ("b.jpg", "", {"id": "8", "age": "", "seen": ""}),
+    ]
 
 
 def test_an_undecodable_name_is_escaped_and_its_file_still_found(tree):
@@ -149,5 +183,5 @@ def test_urls_list_as_folders_do(tmp_path):
             fsspec.filesystem("memory").pipe_file(f"/listed/{name}", content)
             archive.writestr(name, content)
     del contents["notes"]
-    for url in ("memory://listed/", f"zip://::{tmp_path}/archive.zip"):
+    for url in ("memory://listed/", f"zip://::{tmp_path}/archive.zip", tmp_path / "archive.zip"):
         assert {row.name: files.read_bytes(row.url) for row in rows(url)} == contents

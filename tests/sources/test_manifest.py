@@ -1,14 +1,22 @@
 import datetime
+from types import SimpleNamespace
 
 import openpyxl
 import pytest
 import xlwt
 
 from fabc_dask.errors import FabcError
-from fabc_dask.sources.listing.manifest import read_manifest
+from fabc_dask.sources.listing.manifest import read_manifest as open_manifest
 
 CLEAN = "image,patient,note\nä/01.jpg,007,NA\n02.jpg,010,\n"
 ROWS = [("ä/01.jpg", "007", "NA"), ("02.jpg", "010", "")]
+
+
+def read_manifest(url):
+    manifest = open_manifest(url)
+    rows = list(manifest.rows)
+    whole = {"rows": [tuple(cells) for _, cells in rows], "lines": [line for line, _ in rows]}
+    return SimpleNamespace(**vars(manifest) | whole, locate=manifest.locate)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import imagecodecs
 import numpy as np
 import pytest
 
-from fabc_dask.errors import ImageError
+from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.sources.datasets.entries import find_entries
 from fabc_dask.sources.decode.photograph import read_photograph
 from fabc_dask.sources.listing.inputs import Source, list_inputs
@@ -82,8 +82,8 @@ def test_the_stamp_follows_the_content_however_the_file_is_named(s3):
 def test_a_missing_key_fails_an_image_but_a_missing_bucket_or_wrong_keys_do_not(s3, monkeypatch):
     with pytest.raises(ImageError, match="no such file"):
         read_photograph("s3://eyes/gone.png")
-    with pytest.raises(FileNotFoundError, match="bucket"):
+    with pytest.raises(FabcError, match=r"cannot read .*bucket"):
         read_photograph("s3://gone/a.png")
     monkeypatch.setitem(fsspec.config.conf, "s3", {"key": "dummy", "secret": "wrong"})
-    with pytest.raises(PermissionError):
+    with pytest.raises(FabcError, match="cannot read"):
         read_photograph("s3://eyes/odd/no extension")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from fabc_dask.errors import FabcError
+from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.sources.datasets.catalogue import Catalogue, Entry, fold_split, fold_subset
 from fabc_dask.sources.datasets.folders import find_in_folders
 from fabc_dask.sources.datasets.public import find_public
@@ -89,20 +89,20 @@ def _images_under(folder: str, notes: list[str], apart: set[str]) -> list[Source
                 notes.append(f"{found.name}: {found.error}")
             else:
                 sources.append(found)
-    except PermissionError as error:
-        raise FabcError(f"{files.printable(url)}: {files.file_fault(error)}") from None
+    except ImageError as error:
+        raise FabcError(f"{files.printable(url)}: {error}") from None
     if not sources:
         raise FabcError(f"{files.printable(url)}: the folder holds no images")
     return sources
 
 
 def _from_manifest(manifest: Manifest) -> Catalogue:
-    where = files.printable(manifest.url)
+    where = manifest.name
     roles = _column_roles(manifest)
     observers = sorted((role for role in roles if role.isdigit()), key=int)
     entries: dict[str, tuple[int, Entry]] = {}
     notes = []
-    for line, row in zip(manifest.lines, manifest.rows, strict=True):
+    for line, row in manifest.rows:
         image = row[manifest.image_column]
         if not image:
             notes.append(f"row {line}: passed over, names no image")
@@ -143,7 +143,7 @@ def _column_roles(manifest: Manifest) -> dict[str, int]:
             continue
         if (first := roles.setdefault(role, index)) != index:
             raise FabcError(
-                f"{files.printable(manifest.url)}: the columns {manifest.columns[first]!r} and {column!r} "
+                f"{manifest.name}: the columns {manifest.columns[first]!r} and {column!r} "
                 "mean the same: rename one"
             )
     return roles

@@ -11,14 +11,14 @@ from pydicom.encaps import generate_frames
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels import apply_color_lut, pixel_array
 
-from fabc_dask.errors import ImageError
+from fabc_dask.errors import ImageError, NotAnImageError
 from fabc_dask.imaging.pixels import MAX_PIXELS, check_size
 from fabc_dask.sources.decode.jpeg import decode_jpeg, read_header
 from fabc_dask.sources.decode.jpeg2000 import decode_jpeg2000, has_colour_transform
 
 _IMAGE_PIXEL_GROUP = [*range(0x00280002, 0x00280012), *range(0x00280100, 0x00280104)]
 _PALETTE = [*range(0x00281101, 0x00281104), *range(0x00281201, 0x00281204), *range(0x00281221, 0x00281224)]
-_PIXEL_SPACING, _PIXEL_DATA = 0x00280030, 0x7FE00010
+_SOP_CLASS, _PIXEL_SPACING, _PIXEL_DATA = 0x00080016, 0x00280030, 0x7FE00010
 _LARGEST_PIXEL_MM = 0.1
 _YBR = ("YBR_FULL", "YBR_FULL_422")
 _SPACES = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_ICT", "YBR_RCT", *_YBR)
@@ -58,7 +58,9 @@ def _read(data: bytes) -> pydicom.Dataset:
             raise ImageError("this deflated DICOM unpacks to more than the pixel limit allows")
     file.seek(0)
     dataset = pydicom.dcmread(
-        file, force=True, specific_tags=[*_IMAGE_PIXEL_GROUP, *_PALETTE, _PIXEL_SPACING, _PIXEL_DATA]
+        file,
+        force=True,
+        specific_tags=[*_IMAGE_PIXEL_GROUP, *_PALETTE, _SOP_CLASS, _PIXEL_SPACING, _PIXEL_DATA],
     )
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit, _ = dataset.original_encoding
@@ -66,6 +68,11 @@ def _read(data: bytes) -> pydicom.Dataset:
             uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
         )
     if "PixelData" not in dataset:
+        kind = uid.UID(dataset.get("SOPClassUID") or meta.get("MediaStorageSOPClassUID") or "")
+        # The standard names every class of pictures so. Of a maker's private class, nothing is known.
+        is_document = kind.type == "SOP Class" and "Image Storage" not in kind.name
+        if is_document and "Rows" not in dataset:
+            raise NotAnImageError(f"a DICOM file without a picture ({kind.name.removesuffix(' Storage')})")
         raise ImageError("this DICOM file is truncated, or holds no picture")
     if int(dataset.get("NumberOfFrames") or 1) > 1:
         raise ImageError("the file holds several frames, not one photograph")

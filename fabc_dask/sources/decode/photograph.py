@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from fabc_dask.errors import ImageError
 from fabc_dask.imaging.pixels import MAX_PIXELS, as_photograph, check_size
 from fabc_dask.sources.decode import formats
 from fabc_dask.store import files
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 MAX_UNZIPPED_BYTES = 3 * MAX_PIXELS + 2**20
 
@@ -49,13 +52,19 @@ def read_scaled_photograph(url: str) -> tuple[np.ndarray, float | None]:
         return as_photograph(pixels), pixel_size_um
 
 
+def photograph_of(image: "Image.Image") -> np.ndarray:
+    """Return a Pillow image of any mode as uint8 RGB, upright, as its file would be read."""
+    check_size(image.height, image.width)
+    return as_photograph(_upright(_pillow_pixels(image), _exif_orientation(image.info.get("exif"))))
+
+
 @contextmanager
 def naming(url: str) -> Iterator[None]:
     """Put the file's name before the message of an ImageError."""
     try:
         yield
     except ImageError as error:
-        raise ImageError(f"{files.printable(str(url))}: {error}") from None
+        raise type(error)(f"{files.printable(str(url))}: {error}") from None
 
 
 def read_pixels(url: str) -> np.ndarray:
@@ -64,10 +73,7 @@ def read_pixels(url: str) -> np.ndarray:
 
 
 def _decode(url: str) -> tuple[np.ndarray, float | None]:
-    try:
-        data = files.read_bytes(str(url))
-    except OSError as error:
-        raise ImageError(files.file_fault(error)) from None
+    data = files.read_bytes(str(url))
     if not data:
         raise ImageError("the file is empty")
     kind = formats.sniff(data)
@@ -208,11 +214,13 @@ def _through_pillow(data: bytes) -> Decoded:
         import imagecodecs  # a quarter of Pillow's memory
 
         return Decoded(imagecodecs.webp_decode(data), orientation)
-    if image.mode == "P":
-        return Decoded(
-            np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")), orientation
-        )
-    return Decoded(np.asarray(image), orientation)
+    return Decoded(_pillow_pixels(image), orientation)
+
+
+def _pillow_pixels(image: "Image.Image") -> np.ndarray:
+    if image.mode.partition(";")[0] not in ("1", "L", "LA", "I", "F", "RGB", "RGBA"):
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    return np.asarray(image)
 
 
 _DECODERS: dict[str | None, Callable[[bytes], Decoded]] = {

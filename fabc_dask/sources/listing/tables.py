@@ -1,17 +1,22 @@
 """CSV text and Excel workbooks as rows of text."""
 
+from __future__ import annotations
+
 import csv
 import datetime
 import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import islice, tee
-from typing import NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from fabc_dask.errors import FabcError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SUFFIXES = ("csv", "tsv", "xlsx", "xlsm", "xls", "ods")
 MAX_WORKBOOK_BYTES = 2**31  # unpacked; a full sheet of 20 columns takes half of it
@@ -21,44 +26,56 @@ Rows = Iterator[tuple[int, Sequence[str]]]  # each with its line or row number
 
 class Table(NamedTuple):
     sheet: str
-    rows: Rows
+    rows: Callable[[], Rows]  # Each call starts again from the top.
 
 
-def read_tables(data: bytes) -> Iterator[Table]:
-    """Yield each visible sheet of a workbook, or a text as each usual separator would divide it."""
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+def read_tables(file: IO[bytes]) -> list[Table]:
+    """Return each visible sheet of a workbook, or a text as each usual separator would divide it."""
+    file.seek(0)
+    if (start := file.read(4)) not in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        return [Table("", partial(_text_rows, file, separator)) for separator in ",;\t|"]
+    try:
+        return list((_xlsx_sheets if start.startswith(b"PK") else _xls_sheets)(start + file.read()))
+    except (FabcError, ImportError, MemoryError):
+        raise
+    except Exception as error:  # the bytes are in memory, so the fault is theirs
+        raise FabcError(
+            "not a readable Excel workbook: save it as .xlsx or CSV, without a password"
+        ) from error
+
+
+def frame_rows(frame: pd.DataFrame) -> Rows:
+    """Yield a DataFrame's header, and its rows by position. An index with a name counts as a column."""
+    import pandas as pd
+
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    yield -1, [str(name) for name in frame.columns]
+    for number, row in enumerate(frame.itertuples(index=False, name=None)):
+        yield number, ["" if pd.isna(cell) is True else _shown(cell, None) for cell in row]
+
+
+def _text_rows(file: IO[bytes], separator: str) -> Rows:
+    # Its own buffer on the same open file, which it leaves open.
+    with open(
+        file.fileno(), encoding="utf-8-sig", errors="surrogateescape", newline="", closefd=False
+    ) as text:
+        text.seek(0)
+        lines, again = tee(text)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        line = 1
         try:
-            yield from _xlsx_sheets(data) if data.startswith(b"PK") else _xls_sheets(data)
-        except (FabcError, ImportError, MemoryError):
-            raise
-        except Exception as error:  # the bytes are in memory, so the fault is theirs
-            raise FabcError(
-                "not a readable Excel workbook: save it as .xlsx or CSV, without a password"
-            ) from error
-        return
-    try:
-        data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise FabcError(f"line {line} is not UTF-8 text: save the file as 'CSV UTF-8' or .xlsx") from None
-    for separator in ",;\t|":
-        yield Table("", _text_rows(data, separator))
-
-
-def _text_rows(data: bytes, separator: str) -> Rows:
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
-    lines, again = tee(text)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = 1
-    try:
-        for row in reader:
-            record = list(islice(again, reader.line_num + 1 - line))
-            if len(record) > 1:  # a stray quotation mark would swallow the rows after it
-                list(csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True))
-            yield line, row
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise FabcError(f"line {line} cannot be read: is a quotation mark left open? ({error})") from None
+            for row in reader:
+                record = list(islice(again, reader.line_num + 1 - line))
+                if len(record) > 1:  # a stray quotation mark would swallow the rows after it
+                    list(csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True))
+                "".join(record).encode()
+                yield line, row
+                line = reader.line_num + 1
+        except UnicodeEncodeError:
+            raise FabcError(f"line {line} is not UTF-8 text: save the file as 'CSV UTF-8' or .xlsx") from None
+        except csv.Error as error:
+            raise FabcError(f"line {line} cannot be read: is a quotation mark left open? ({error})") from None
 
 
 def _xlsx_sheets(data: bytes) -> Iterator[Table]:
@@ -79,7 +96,7 @@ def _xlsx_sheets(data: bytes) -> Iterator[Table]:
             merged = re.findall(rb'mergeCell ref="(\w+:\w+)"', archive.read(sheet._worksheet_path))
             bounds = (range_boundaries(cells.decode()) for cells in merged)
             _fill_down(rows, ((top - 1, bottom, left - 1) for left, top, _, bottom in bounds))
-            tables.append(Table(sheet.title, enumerate(rows, 1)))
+            tables.append(Table(sheet.title, partial(enumerate, rows, 1)))
     yield from tables
 
 
@@ -102,7 +119,7 @@ def _xls_sheets(data: bytes) -> Iterator[Table]:
         if not sheet.visibility:
             rows = [list(map(shown, row)) for row in sheet.get_rows()]
             _fill_down(rows, (cells[:3] for cells in sheet.merged_cells))
-            yield Table(sheet.name, enumerate(rows, 1))
+            yield Table(sheet.name, partial(enumerate, rows, 1))
 
 
 def _fill_down(rows: list[list[str]], merged: Iterable[tuple[int, int, int]]) -> None:
@@ -122,7 +139,7 @@ def _shown(value: object, number_format: str | None) -> str:
         return str(value).upper()
     if isinstance(value, datetime.datetime):
         return str(value.date() if value.time() == datetime.time() else value)
-    if isinstance(value, int | float) and value == int(value):
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
         return _padded(int(value), number_format or "")
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 

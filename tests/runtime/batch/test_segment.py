@@ -12,7 +12,6 @@ import xarray as xr
 from fabc_dask.errors import FabcError
 from fabc_dask.jobs import segment
 from fabc_dask.jobs.ingest import ingest
-from fabc_dask.store import files
 from fabc_dask.store.dataset import open_dataset
 from tests.phantom import draw_eye
 from tests.runtime.batch import fakes
@@ -171,15 +170,15 @@ def test_a_manifest_cannot_steer_a_mask_out_of_the_output(archive, out, tmp_path
 
 def test_a_folder_that_could_not_be_listed_gives_way_to_its_images(archive, out, monkeypatch):
     masks = draw_archive(archive, 2)
-    list_folder = files.list_folder
+    list_folder = os.scandir
 
     def forbid(url):
-        if url.endswith("/1"):
+        if str(url).endswith("/1"):
             raise PermissionError
         return list_folder(url)
 
     with monkeypatch.context() as patch:
-        patch.setattr(files, "list_folder", forbid)
+        patch.setattr(os, "scandir", forbid)
         assert list(run(archive, out)["status"]) == ["ok", "failed"]
     run(archive, out)
     assert_complete(out, masks)
