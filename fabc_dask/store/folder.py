@@ -110,6 +110,12 @@ class Folder:
             except RecursionError:
                 raise ValueError("its JSON is nested too deeply") from None
 
+    @contextmanager
+    def reading(self, key: str) -> Iterator[BinaryIO]:
+        """Open a file that must exist, and may be too large to hold."""
+        with self._access("read", key) as (system, path), system.open(path, "rb") as file:
+            yield file
+
     def writing(self, key: str) -> AbstractContextManager[BinaryIO]:
         """Open a file that replaces `key` when the block ends, unless it ends in an error."""
         return self._uploading(key) if self.is_remote else self._staged(key, os.replace)
