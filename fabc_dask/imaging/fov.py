@@ -34,14 +34,21 @@ def find_fov(photograph: np.ndarray) -> np.ndarray:
 
     A picture with no surround gets the whole frame. A blank one raises `ImageError`.
     """
-    thumbnail = _thumbnail(photograph)
-    if _is_blank(thumbnail):
+    fov, _ = find_fov_and_rim(photograph)
+    if not fov.any():
         raise ImageError("the image is blank")
-    fov = np.zeros(photograph.shape[:2], np.uint8)
-    _draw_fov(fov, photograph, thumbnail)
+    return fov
+
+
+def find_fov_and_rim(photograph: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Return the field of view, which is empty for a blank picture, and whether a camera's rim bounds it."""
+    thumbnail, fov = _thumbnail(photograph), np.zeros(photograph.shape[:2], np.uint8)
+    if _is_blank(thumbnail):
+        return fov.view(bool), False
+    has_rim = _draw_fov(fov, photograph, thumbnail)
     if 100 * cv2.countNonZero(fov) < fov.size:  # no fundus, and its diameter would ask for a vast enlargement
-        fov[:] = 1
-    return fov.view(bool)
+        fov[:], has_rim = 1, False
+    return fov.view(bool), has_rim
 
 
 def fov_diameter(fov: np.ndarray) -> float:
@@ -62,8 +69,8 @@ def fov_diameter(fov: np.ndarray) -> float:
     return (2 * enclosing + 1) * step
 
 
-def _draw_fov(fov: np.ndarray, photograph: np.ndarray, thumbnail: np.ndarray) -> None:
-    """Draw the first rim that is found, or else the whole picture."""
+def _draw_fov(fov: np.ndarray, photograph: np.ndarray, thumbnail: np.ndarray) -> bool:
+    """Draw the first rim that is found, or else the whole picture. Return whether there is a rim."""
     for window in search_windows(photograph):
         canvas, inner = fov[window], photograph[window]
         scenes = _scenes(inner, thumbnail if inner.shape == photograph.shape else _thumbnail(inner))
@@ -71,10 +78,11 @@ def _draw_fov(fov: np.ndarray, photograph: np.ndarray, thumbnail: np.ndarray) ->
             if rim := _find_rim(scene):
                 _draw_rim(canvas, scene, rim)
                 _carve_notches(canvas, scene)
-                return
+                return True
     canvas[:] = 1
     if scenes:
         _carve_notches(canvas, scenes[0])
+    return False
 
 
 def _thumbnail(photograph: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from skimage.data import retina
 
+from fabc_dask.findings.retina import retina_only
 from fabc_dask.report.overlay import overlay
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import OutputFolder
@@ -37,5 +38,5 @@ def demo(out: OutputFolder = DEMO_FOLDER) -> str:
     folder, photograph = Folder.at(out), retina()
     mask = load_model().segment(photograph).mask
     write_png(folder, "mask.png", mask)
-    write_png(folder, "overlay.png", np.ascontiguousarray(overlay(photograph, mask)[..., ::-1]))
+    write_png(folder, "overlay.png", np.ascontiguousarray(overlay(retina_only(photograph, mask))[..., ::-1]))
     return folder / "overlay.png"

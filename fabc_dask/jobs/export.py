@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from fabc_dask.runtime.batch.inputs import Originals
 from fabc_dask.runtime.batch.tables import given_pixel_size
-from fabc_dask.runtime.review import chosen_rows
+from fabc_dask.runtime.review import chosen_retinas
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import InputFolder, OutputFolder, RowNames
 from fabc_dask.store.folder import Folder
-from fabc_dask.store.results import file_name, read_mask
+from fabc_dask.store.results import file_name
 
 
 @command(says=lambda paths, _: "\n".join(paths))
@@ -37,10 +36,9 @@ def export(results: InputFolder, sources: RowNames, out: OutputFolder) -> list[s
     """
     from fabc_dask.store.ome import write_ome_zarr
 
-    folder, originals, paths = Folder.at(results), Originals(), []
-    for row in chosen_rows(folder, sources):
-        photograph, _, pixel_size_um = originals.read(row)
+    folder, paths = Folder.at(results), []
+    for row, retina, pixel_size_um in chosen_retinas(folder, sources):
         paths.append(Folder.at(out) / f"{file_name(row['name'])}.ome.zarr")
-        mask, size = read_mask(folder, row), given_pixel_size(row) or pixel_size_um
-        write_ome_zarr(Folder(paths[-1]), row["name"], photograph, mask, size)
+        size = given_pixel_size(row) or pixel_size_um
+        write_ome_zarr(Folder(paths[-1]), row["name"], retina.photograph, retina.vessels, size)
     return paths

@@ -5,13 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from fabc_dask.report.overlay import overlay
-from fabc_dask.runtime.batch.inputs import Originals
-from fabc_dask.runtime.review import chosen_rows
+from fabc_dask.runtime.review import chosen_retinas
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import InputFolder, RowNames
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.png import write_png
-from fabc_dask.store.results import file_name, read_mask
+from fabc_dask.store.results import file_name
 
 
 @command(says=lambda paths, _: "\n".join(paths))
@@ -36,10 +35,9 @@ def draw_overlays(results: InputFolder, sources: RowNames) -> list[str]:
     >>> fabc_dask.draw_overlays("results", "a.png")
     ['...overlays...a.png.png']
     """
-    folder, originals, paths = Folder.at(results), Originals(), []
-    for row in chosen_rows(folder, sources):
+    folder, paths = Folder.at(results), []
+    for row, retina, _ in chosen_retinas(folder, sources):
         key = f"overlays/{file_name(row['name'])}.png"
-        picture = overlay(originals.read(row).photograph, read_mask(folder, row))
-        write_png(folder, key, np.ascontiguousarray(picture[..., ::-1]))
+        write_png(folder, key, np.ascontiguousarray(overlay(retina)[..., ::-1]))
         paths.append(folder / key)
     return paths

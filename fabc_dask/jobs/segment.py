@@ -101,7 +101,7 @@ def segment_files(
         results.write_zarr(
             job.folder, table, {key: job.record[key] for key in ("method", "settings", "versions")}
         )
-        write_report(ledger, results.settled(table))
+        write_report(ledger)
     return job.own_rows(table)
 
 

@@ -1,6 +1,7 @@
 """What the HTML pages share. Each needs no other file."""
 
 import base64
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,10 @@ def embedded(data: bytes, kind: str) -> str:
 
 
 def render(template: str, **values: Any) -> str:
+    return "".join(render_in_parts(template, **values))
+
+
+def render_in_parts(template: str, **values: Any) -> Iterator[str]:
     environment = Environment(
         loader=PackageLoader("fabc_dask.report"),
         autoescape=True,
@@ -20,4 +25,4 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["figure"] = lambda value, form=".4f": "–" if pd.isna(value) else format(value, form)
-    return environment.get_template(template).render(**values)
+    return environment.get_template(template).generate(**values)

@@ -5,48 +5,66 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
 from fabc_dask.errors import FabcError
-from fabc_dask.imaging.fov import find_fov
-from fabc_dask.report.overlay import Preview, preview
+from fabc_dask.findings.retina import NO_RETINA, Retina, retina_only
+from fabc_dask.report.overlay import preview
 from fabc_dask.runtime.batch.engine import SETTINGS
-from fabc_dask.runtime.batch.inputs import Originals
+from fabc_dask.runtime.batch.inputs import Input, Originals
+from fabc_dask.runtime.progress import logger
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger, Row
-from fabc_dask.store.results import REPORT, SEGMENTED, read_mask
-
-if TYPE_CHECKING:
-    import pandas as pd
+from fabc_dask.store.results import PARQUET, PASSED_OVER, REPORT, SEGMENTED, read_mask
 
 PICTURES = 24
+PICTURE_SIDES = 360, 1400  # In the gallery, and enlarged.
 DRAWING_THREADS = 4
 
 
-def write_report(ledger: Ledger, table: pd.DataFrame) -> None:
-    """Write the review page of a segmentation job, with pictures of its worst images."""
-    from fabc_dask.report.review_page import review_page, worst_first
+def write_report(ledger: Ledger) -> None:
+    """Write the review page of a segmentation job from its tables, with pictures of its worst images."""
+    from fabc_dask.report.review_page import Pictures, read_passed_over, review_page
+    from fabc_dask.report.review_table import ReviewTable
 
-    originals, ranked = Originals(), worst_first(table)
+    folder, originals = ledger.folder, Originals()
 
-    def draw(name: str) -> Preview | str:
-        row = ledger.get(name)
+    def draw(row: Row | None) -> Pictures:
         assert row
         try:
-            photograph, fov, _ = originals.read(row)
-            return preview(
-                photograph, read_mask(ledger.folder, row), find_fov(photograph) if fov is None else fov
-            )
+            retina = _retina(folder, row, originals.read(row))
+            small, large = PICTURE_SIDES
+            return (preview(retina, small), preview(retina, large)) if retina.area.any() else NO_RETINA
         except Exception as error:  # The row is sound, whatever has become of its source or its storage.
-            return str(error).removeprefix(f"{row['url']}: ").replace(row["url"], name)
+            return str(error).removeprefix(f"{row['url']}: ").replace(row["url"], row["name"])
 
-    names = ranked["source"][ranked["status"] == "ok"].iloc[:PICTURES].tolist()
-    with ThreadPoolExecutor(min(DRAWING_THREADS, os.cpu_count() or 1)) as pool:
-        pictures = dict(zip(names, pool.map(draw, names), strict=True))
-    ledger.folder.write(REPORT, review_page(ranked, pictures).encode())
+    with folder.reading(PASSED_OVER) as csv:
+        passed_over = read_passed_over(csv)
+    with folder.reading(PARQUET) as parquet:
+        table = ReviewTable(parquet)
+        names = table.worst_finished(PICTURES)
+        with ThreadPoolExecutor(min(DRAWING_THREADS, os.cpu_count() or 1)) as pool:
+            pictures = dict(zip(names, pool.map(draw, map(ledger.get, names)), strict=True))
+        folder.write(REPORT, review_page(table, pictures, passed_over))
 
 
-def chosen_rows(folder: Folder, sources: str | Sequence[str]) -> Iterator[Row]:
+def chosen_retinas(
+    folder: Folder, sources: str | Sequence[str]
+) -> Iterator[tuple[Row, Retina, float | None]]:
+    """For each of `sources`: its row, what may be shown of it, and the pixel size that its file gives."""
+    originals = Originals()
+    for row in _chosen_rows(folder, sources):
+        original = originals.read(row)
+        retina = _retina(folder, row, original)
+        if not retina.area.any():
+            logger.warning("%s: %s, so its picture is black", row["name"], NO_RETINA)
+        yield row, retina, original.pixel_size_um
+
+
+def _retina(folder: Folder, row: Row, original: Input) -> Retina:
+    return retina_only(original.photograph, read_mask(folder, row), original.fov)
+
+
+def _chosen_rows(folder: Folder, sources: str | Sequence[str]) -> Iterator[Row]:
     """The rows of `sources`, which are all checked first."""
     if (folder.read_json(SETTINGS) or {}).get("output") != "results":
         raise FabcError(f"{folder.url} is not the output of `fabc segment`")

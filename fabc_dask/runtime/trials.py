@@ -63,7 +63,7 @@ def run_trials(study: Study, trials: Sequence[Trial]) -> pd.DataFrame:
 
 def draw_errors(study: Study, trials: Sequence[Trial]) -> list[bytes]:
     """A JPEG of each trial's errors."""
-    return [picture.tobytes() for picture in _apply(study, trials, _draw, "Drawing errors")]
+    return [picture.tobytes() for picture in _apply(study, trials, _draw_retina, "Drawing errors")]
 
 
 def _apply(
@@ -113,7 +113,7 @@ def _measure(image: LabelledImage, models: Sequence[Model | None]) -> list[dict[
     return results
 
 
-def _draw(image: LabelledImage, models: Sequence[Model]) -> list[np.ndarray]:
+def _draw_retina(image: LabelledImage, models: Sequence[Model]) -> list[np.ndarray]:
     photograph, fov, labels = image
     masks = (model.segment(photograph, fov).mask for model in models)
-    return [error_picture(photograph, mask, np.asarray(labels[0]) & fov) for mask in masks]
+    return [error_picture(photograph, mask, np.asarray(labels[0]), fov) for mask in masks]

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 import zarr
-from zarr.core.buffer import Buffer
+from zarr.abc.buffer import Buffer
 from zarr.storage import MemoryStore
 
 from fabc_dask.errors import FabcError

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from base64 import b64decode
 
 import cv2
 import numpy as np
@@ -18,12 +19,17 @@ import fabc_dask
 from fabc_dask import FabcError
 from fabc_dask.cli import main
 from fabc_dask.findings.columns import MEASURED, dtypes
+from fabc_dask.imaging.fov import find_fov
 from fabc_dask.runtime import cluster
 from tests.browser import browser_tab, find_chromium
+from tests.phantom import draw_eye
 from tests.sources.test_dicom import dicom
 from tests.vessels.drawn import draw, line
 
+NAMES = dtypes(MEASURED)
 RETINA = cv2.resize(pictures.retina(), (1100, 1100), interpolation=cv2.INTER_AREA)
+NAMED = cv2.putText(RETINA.copy(), "A. Patient", (5, 40), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 255, 255), 3)
+INSIDE = find_fov(NAMED)
 AWKWARD = "=<img src=x onerror=alert(1)> 'é' $(id) <!--<script>.png"
 MANIFEST = (
     "image,patient,Pixel size (mm)\neye.png,007,{}\neye.dcm,008,\n" + f"{AWKWARD},</script>,?\ncut.png,010,\n"
@@ -34,9 +40,8 @@ MANIFEST = (
 def job(tmp_path_factory):
     """A folder with the manifest of two eyes, a cat and a broken file, and with their results in `out`."""
     folder = tmp_path_factory.mktemp("findings")
-    named = cv2.putText(RETINA.copy(), "A. Patient", (5, 40), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 255, 255), 3)
-    cv2.imwrite(folder / "eye.png", named[..., ::-1])
-    (folder / "eye.dcm").write_bytes(dicom(named, "RGB", PixelSpacing=[0.012, 0.012]))
+    cv2.imwrite(folder / "eye.png", NAMED[..., ::-1])
+    (folder / "eye.dcm").write_bytes(dicom(NAMED, "RGB", PixelSpacing=[0.012, 0.012]))
     cv2.imwrite(folder / AWKWARD, pictures.chelsea()[..., ::-1])
     (folder / "cut.png").write_bytes((folder / "eye.png").read_bytes()[:999])
     (folder / "list.csv").write_text(MANIFEST.format("0.01"))
@@ -57,16 +62,16 @@ def test_each_photograph_gets_a_grade_and_only_the_gradable_are_measured(job):
         "eye.png": "good",
     }
     assert table.loc[AWKWARD, "quality_reasons"] == "not a fundus photograph"
-    stored = xr.open_zarr(job / "out/results.zarr")[list(dtypes(MEASURED))].to_dataframe()
+    stored = xr.open_zarr(job / "out/results.zarr")[list(NAMES)].to_dataframe()
     for form in (table, stored, pd.read_csv(job / "out/results.csv")):
-        assert form[list(dtypes(MEASURED))].count(axis=1).tolist() == [
+        assert form[list(NAMES)].count(axis=1).tolist() == [
             0,
             0,
-            len(dtypes(MEASURED)),
-            len(dtypes(MEASURED)),
+            len(NAMES),
+            len(NAMES),
         ]
     alone = fabc_dask.segment(job / "eye.dcm", measurements=True).attrs
-    assert table.loc["eye.dcm", list(dtypes(MEASURED))].tolist() == [alone[name] for name in dtypes(MEASURED)]
+    assert table.loc["eye.dcm", list(NAMES)].tolist() == [alone[name] for name in NAMES]
 
 
 def test_microns_come_from_the_manifest_or_the_file_and_follow_a_correction(job, tmp_path, caplog):
@@ -111,7 +116,7 @@ def test_own_masks_measure_as_in_segment_and_are_paired_by_name(job, tmp_path):
     command = ["measure", tmp_path / "masks", "--photographs", tmp_path / "photos", "--out", tmp_path / "out"]
     result = CliRunner().invoke(main, list(map(str, command)))
     assert (result.exit_code, "stray.png: no photograph has its name" in result.stderr) == (1, True)
-    shared = [name for name in dtypes(MEASURED) if name != "calibre_um"]
+    shared = [name for name in NAMES if name != "calibre_um"]
     assert rows(tmp_path / "out").loc["EYE_mask.png", shared].equals(rows(job / "out").loc["eye.png", shared])
 
 
@@ -155,7 +160,7 @@ def test_masks_alone_have_a_density_only_with_a_field_of_view(tmp_path):
 
 def test_an_overlay_tints_the_mask_and_needs_the_same_photograph(job, eyes, tmp_path):
     [path] = fabc_dask.draw_overlays(job / "out", "eye.png")
-    changed = (cv2.imread(path) != cv2.imread(job / "eye.png")).any(axis=2)
+    changed = (cv2.imread(path) != RETINA[..., ::-1] * INSIDE[..., None]).any(axis=2)
     assert np.array_equal(changed, cv2.imread(job / "out/masks/eye.png.png", 0) > 0)
     for name, cause in [("other.png", "has no image 'other.png'"), ("cut.png", "has no mask: truncated")]:
         with pytest.raises(FabcError, match=cause):
@@ -181,7 +186,7 @@ def test_an_export_is_valid_ome_zarr_and_replaces_nothing_else(job, tmp_path):
             zarr.open_group(f"{path}/labels/vessels", mode="r")
         ).ome_attributes.image_label
     image = zarr.open_group(paths[0], mode="r")
-    assert np.array_equal(np.moveaxis(image["0"][:], 0, -1), cv2.imread(job / "eye.png")[..., ::-1])
+    assert np.array_equal(np.moveaxis(image["0"][:], 0, -1), RETINA * INSIDE[..., None])
     assert np.array_equal(image["labels/vessels/0"][:] * 255, cv2.imread(job / "out/masks/eye.png.png", 0))
     [pyramid] = image.attrs["ome"]["multiscales"]
     assert [level["coordinateTransformations"][0]["scale"] for level in pyramid["datasets"]] == [
@@ -194,12 +199,49 @@ def test_an_export_is_valid_ome_zarr_and_replaces_nothing_else(job, tmp_path):
         fabc_dask.export(job / "out", "eye.png", tmp_path)
 
 
-def test_the_pages_pictures_leave_out_what_is_burnt_into_the_corners(job):
-    from base64 import b64decode
+def pictures_in(page):
+    found = re.findall(r'src="data:image/jpeg;base64,([^"]+)', page.read_text())
+    return [cv2.imdecode(np.frombuffer(b64decode(jpeg), np.uint8), cv2.IMREAD_COLOR) for jpeg in found]
 
-    jpeg = re.findall(r'src="data:image/jpeg;base64,([^"]+)', (job / "out/report.html").read_text())[-1]
-    picture = cv2.imdecode(np.frombuffer(b64decode(jpeg), np.uint8), cv2.IMREAD_COLOR)
-    assert picture[:40, :100].max() < 10 < picture.mean()
+
+def test_the_pages_pictures_leave_out_what_is_burnt_into_the_corners(job):
+    drawn = pictures_in(job / "out/report.html")
+    assert len(drawn) == 4
+    for picture in drawn:
+        assert picture[: len(picture) // 16, : len(picture) // 6].max() < 10 < picture.mean()
+
+
+def test_a_blink_with_a_name_reaches_no_page_overlay_or_export(tmp_path, caplog):
+    blink = np.random.default_rng(0).integers(6, 11, (300, 320, 3), np.uint8)
+    cv2.imwrite(tmp_path / "a.png", cv2.putText(blink, "A. Patient", (5, 20), 0, 0.6, (255, 255, 255), 2))
+    assert fabc_dask.segment(tmp_path / "a.png", tmp_path / "out")["status"].tolist() == ["ok"]
+    assert "data:image" not in (tmp_path / "out/report.html").read_text()
+    assert not cv2.imread(*fabc_dask.draw_overlays(tmp_path / "out", "a.png")).any()
+    image = zarr.open_group(*fabc_dask.export(tmp_path / "out", "a.png", tmp_path / "napari"), mode="r")
+    assert not image["0"][:].any() | image["labels/vessels/0"][:].any()
+    assert "a.png: no retina was found" in caplog.text
+
+
+def test_the_comparison_page_leaves_out_a_name_that_a_given_mask_takes_in(tmp_path, client):
+    for seed in range(2):
+        photograph, vessels, fov = draw_eye(seed, (200, 300))
+        named = cv2.putText(photograph, "A. Patient", (2, 14), 0, 0.4, (255, 255, 255))
+        fov[:30, :150] = True
+        for folder, pixels in [
+            ("images", named[..., ::-1]),
+            ("labels", vessels * 255.0),
+            ("fov", fov * 255.0),
+        ]:
+            (tmp_path / folder).mkdir(exist_ok=True)
+            cv2.imwrite(tmp_path / folder / f"{seed}.png", pixels.astype(np.uint8))
+    fabc_dask.ingest(
+        tmp_path / "images", tmp_path / "s.zarr", labels=[tmp_path / "labels"], masks=tmp_path / "fov"
+    )
+    assert fabc_dask.open_dataset(tmp_path / "s.zarr")["photograph"][:, :16, :70].max() > 200
+    fabc_dask.compare(tmp_path / "s.zarr", out=tmp_path / "out", models=["bankhead"])
+    drawn = pictures_in(tmp_path / "out/report.html")
+    assert drawn
+    assert all(picture[:16, :70].max() < 10 < picture.mean() for picture in drawn)
 
 
 @pytest.mark.skipif(not find_chromium(), reason="Chromium is not installed")
@@ -213,10 +255,20 @@ def test_the_page_works_offline_and_keeps_names_as_text(job):
         assert tab.locator(".count").all_text_contents() == ["2good", "0poor", "1ungradable", "1failed"]
         assert sources() == ["cut.png", AWKWARD, "eye.dcm", "eye.png"]
         assert tab.locator(".card b").first.text_content() == AWKWARD
-        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
+        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+        assert tab.locator(".card").first.text_content().count("no retina was found") == 1
         assert tab.locator(".vessels").first.is_visible()
         tab.uncheck("#vessels")
         assert not tab.locator(".vessels").first.is_visible()
+
+        tab.locator("button.picture").first.press("Enter")
+        widths = tab.evaluate(
+            "Promise.all(['.card img', '#large img'].map(async each => {"
+            "const image = document.querySelector(each); await image.decode(); return image.naturalWidth}))"
+        )
+        assert widths[1] > 1000 > 2 * widths[0]
+        tab.keyboard.press("Escape")
+        assert tab.evaluate("document.activeElement.className") == "picture"
 
         heading = tab.get_by_role("button", name="Calibre (µm)")
         heading.click()
