@@ -38,7 +38,9 @@ def retina_only(photograph: NDArray[np.uint8], vessels: Mask, fov: Mask | None =
         x, y, width, height = cv2.boundingRect(area.view(np.uint8))
         oval = np.zeros(area.shape, np.uint8)
         cv2.ellipse(oval, ((x + width / 2, y + height / 2), (width, height), 0), 1, cv2.FILLED)
-        area &= oval.view(bool) & (min(width, height) >= SMALLEST_RIMLESS and _can_be_graded(photograph, vessels, area))
+        area &= oval.view(bool) & (
+            min(width, height) >= SMALLEST_RIMLESS and _can_be_graded(photograph, vessels, area)
+        )
     lettered = lettered_rows(photograph, area)
     if fov is not None:
         reach = 2 * round(GIVEN_MARGIN * max(area.shape)) + 1
