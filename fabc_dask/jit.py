@@ -1,9 +1,12 @@
 """The one Numba policy."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+
+from fabc_dask.errors import FabcError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,6 +19,19 @@ def kernel(function: Function) -> Function:
     """
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        dispatcher: Any = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No writable cache folder, as in a read-only container.
         return cast(Function, numba.njit(**options)(function))
+    compile_and_save = dispatcher.compile
+
+    def compile_despite_cache(signature: Any) -> Any:
+        with suppress(OSError):  # If only saving failed, as on a full disk, the next call finds the code.
+            return compile_and_save(signature)
+        try:
+            return compile_and_save(signature)
+        except OSError as error:
+            folder = dispatcher.stats.cache_path
+            raise FabcError(f"cannot use Numba's cache in {folder} ({error}): set NUMBA_CACHE_DIR") from None
+
+    dispatcher.compile = compile_despite_cache
+    return cast(Function, dispatcher)

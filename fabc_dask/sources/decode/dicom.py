@@ -10,19 +10,22 @@ from pydicom import uid
 from pydicom.encaps import generate_frames
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels import apply_color_lut, pixel_array
+from pydicom.tag import Tag
 
-from fabc_dask.errors import ImageError, NotAnImageError
+from fabc_dask.errors import FabcError, ImageError, NotAnImageError
 from fabc_dask.imaging.pixels import MAX_PIXELS, check_size
+from fabc_dask.sources.decode.colour import ycc_to_rgb
 from fabc_dask.sources.decode.jpeg import decode_jpeg, read_header
-from fabc_dask.sources.decode.jpeg2000 import decode_jpeg2000, has_colour_transform
+from fabc_dask.sources.decode.jpeg2000 import decode_jpeg2000
 
 _IMAGE_PIXEL_GROUP = [*range(0x00280002, 0x00280012), *range(0x00280100, 0x00280104)]
 _PALETTE = [*range(0x00281101, 0x00281104), *range(0x00281201, 0x00281204), *range(0x00281221, 0x00281224)]
-_SOP_CLASS, _PIXEL_SPACING, _PIXEL_DATA = 0x00080016, 0x00280030, 0x7FE00010
+_OTHERS = ("SOPClassUID", "Modality", "PixelSpacing", "PixelData")
+_FUNCTIONAL_GROUPS = ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence")
+_DOCUMENTS = ("DOC", "KO", "PR", "SR")  # modalities
 _LARGEST_PIXEL_MM = 0.1
 _YBR = ("YBR_FULL", "YBR_FULL_422")
 _SPACES = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_ICT", "YBR_RCT", *_YBR)
-_YBR_TO_RGB = np.array([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])
 
 
 def decode_dicom(data: bytes) -> tuple[np.ndarray, float | None]:
@@ -31,7 +34,7 @@ def decode_dicom(data: bytes) -> tuple[np.ndarray, float | None]:
         with warnings.catch_warnings(action="ignore"):
             dataset = _read(data)
             return _pixels(dataset), _pixel_size_um(dataset)
-    except (ImageError, ImportError, MemoryError):
+    except (FabcError, ImportError, MemoryError):
         raise
     except Exception:
         # pydicom's errors and warnings quote the header, which names the patient.
@@ -39,8 +42,11 @@ def decode_dicom(data: bytes) -> tuple[np.ndarray, float | None]:
 
 
 def _pixel_size_um(dataset: pydicom.Dataset) -> float | None:
+    groups = (group for name in _FUNCTIONAL_GROUPS for group in dataset.get(name) or ())
+    measures = (each for group in groups for each in group.get("PixelMeasuresSequence") or ())
     try:
-        height, width = map(float, dataset.get("PixelSpacing", ()))
+        spacings = (each.get("PixelSpacing") for each in (*measures, dataset))
+        height, width = map(float, next(filter(None, spacings), ()))
     except (TypeError, ValueError):
         return None
     # Exporters write 1 mm for a spacing that they do not know.
@@ -57,11 +63,8 @@ def _read(data: bytes) -> pydicom.Dataset:
         if inflater.unconsumed_tail:
             raise ImageError("this deflated DICOM unpacks to more than the pixel limit allows")
     file.seek(0)
-    dataset = pydicom.dcmread(
-        file,
-        force=True,
-        specific_tags=[*_IMAGE_PIXEL_GROUP, *_PALETTE, _SOP_CLASS, _PIXEL_SPACING, _PIXEL_DATA],
-    )
+    wanted = [Tag(each) for each in (*_IMAGE_PIXEL_GROUP, *_PALETTE, *_FUNCTIONAL_GROUPS, *_OTHERS)]
+    dataset = pydicom.dcmread(file, force=True, specific_tags=wanted)
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit, _ = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = (
@@ -69,10 +72,12 @@ def _read(data: bytes) -> pydicom.Dataset:
         )
     if "PixelData" not in dataset:
         kind = uid.UID(dataset.get("SOPClassUID") or meta.get("MediaStorageSOPClassUID") or "")
-        # The standard names every class of pictures so. Of a maker's private class, nothing is known.
-        is_document = kind.type == "SOP Class" and "Image Storage" not in kind.name
-        if is_document and "Rows" not in dataset:
-            raise NotAnImageError(f"a DICOM file without a picture ({kind.name.removesuffix(' Storage')})")
+        # The standard names every class of photographs so. A maker's private class has only its modality.
+        is_other = kind.type == "SOP Class" and "Image Storage" not in kind.name
+        if "Rows" not in dataset and (
+            is_other or (kind.is_private and dataset.get("Modality") in _DOCUMENTS)
+        ):
+            raise NotAnImageError("a DICOM file without a picture, such as a report")
         raise ImageError("this DICOM file is truncated, or holds no picture")
     if int(dataset.get("NumberOfFrames") or 1) > 1:
         raise ImageError("the file holds several frames, not one photograph")
@@ -93,9 +98,7 @@ def _pixels(dataset: pydicom.Dataset) -> np.ndarray:
         pixels = decode_jpeg(frame, header, convert_colour=convert)
         is_ybr &= header.is_lossless
     elif syntax in uid.JPEG2000TransferSyntaxes:
-        frame = _only_frame(dataset)
-        pixels = decode_jpeg2000(frame)
-        is_ybr &= not has_colour_transform(frame)
+        pixels, is_ybr = decode_jpeg2000(_only_frame(dataset), space), False
     elif syntax in (*uid.UncompressedTransferSyntaxes, uid.RLELossless):
         pixels = pixel_array(dataset, raw=True)
         if pixels.ndim > 2 + (dataset.SamplesPerPixel > 1):
@@ -108,7 +111,7 @@ def _pixels(dataset: pydicom.Dataset) -> np.ndarray:
         pixels = (pixels.astype(np.int32) - min(int(pixels.min()), 0)).astype(np.uint16)
     if space == "MONOCHROME1":
         return _white(pixels, dataset) - pixels
-    return _ybr_to_rgb(pixels, dataset.BitsStored) if is_ybr else pixels
+    return ycc_to_rgb(pixels, dataset.BitsStored) if is_ybr else pixels
 
 
 def _only_frame(dataset: pydicom.Dataset) -> bytes:
@@ -120,12 +123,3 @@ def _only_frame(dataset: pydicom.Dataset) -> bytes:
 
 def _white(pixels: np.ndarray, dataset: pydicom.Dataset) -> int:
     return min(2**dataset.BitsStored - 1, np.iinfo(pixels.dtype).max)
-
-
-def _ybr_to_rgb(pixels: np.ndarray, bits: int) -> np.ndarray:
-    import cv2  # pydicom's conversion takes 8 bits only, and several float copies
-
-    offset = _YBR_TO_RGB @ [0, -(2 ** (bits - 1)), -(2 ** (bits - 1))]
-    native = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
-    rgb = cv2.transform(native, np.column_stack([_YBR_TO_RGB, offset]))
-    return np.minimum(rgb, min(2**bits - 1, np.iinfo(native.dtype).max), out=rgb)

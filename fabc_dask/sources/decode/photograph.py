@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fabc_dask.errors import ImageError
+from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.imaging.pixels import MAX_PIXELS, as_photograph, check_size
 from fabc_dask.sources.decode import formats
 from fabc_dask.store import files
@@ -88,7 +88,7 @@ def _decode(url: str) -> tuple[np.ndarray, float | None]:
         if kind not in _DECODERS:
             raise ImageError(f"{kind} is not supported: export the photograph as TIFF, PNG or JPEG")
         pixels, orientation, pixel_size_um = _DECODERS[kind](data)
-    except (ImageError, ImportError, MemoryError):
+    except (FabcError, ImportError, MemoryError):
         raise
     except Exception as error:  # the bytes are in memory, so whatever a decoder raises is about them
         # TIFF errors can quote the values of tags, which may name the patient.

@@ -5,11 +5,11 @@ from itertools import islice
 
 import numpy as np
 import tifffile
-from PIL import Image
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
 
 from fabc_dask.errors import ImageError
 from fabc_dask.imaging.pixels import MAX_PIXELS, check_size
+from fabc_dask.sources.decode.colour import cmyk_to_rgb
 
 _MAX_PAGES = 32
 _THUMBNAIL_AREA = 0.3  # of the photograph's; the next level of a pyramid has a quarter
@@ -24,9 +24,14 @@ def decode_tiff(data: bytes) -> tuple[np.ndarray, int]:
         check_size(page.imagelength, page.imagewidth)
         if page.samplesperpixel > 5 or page.tilelength * page.tilewidth > MAX_PIXELS:
             raise ImageError("this TIFF's channels or tiles are not those of a photograph")
-        spans = zip(page.dataoffsets, page.databytecounts, strict=True)
+        spans = list(zip(page.dataoffsets, page.databytecounts, strict=True))
         if any(not count or offset + count > len(data) for offset, count in spans):
             raise ImageError("truncated TIFF: the file ends before the picture does")
+        if page.compression == COMPRESSION.JPEG:
+            from fabc_dask.sources.decode.jpeg_scans import check_scans
+
+            for offset, count in spans if page.jpegheader is None else ():
+                check_scans((page.jpegtables or b"")[:-2] + data[offset : offset + count])
         return _pixels(page, data), int(page.tags.valueof(_ORIENTATION, 1))
 
 
@@ -74,8 +79,7 @@ def _pixels(page: TiffPage, data: bytes) -> np.ndarray:
     if space == PHOTOMETRIC.MINISWHITE:
         return ~pixels if pixels.dtype == bool else 2**page.bitspersample - 1 - pixels
     if space == PHOTOMETRIC.SEPARATED:
-        inks = (pixels[..., :4] >> (page.bitspersample - 8)).astype(np.uint8, order="C")
-        return np.asarray(Image.frombuffer("CMYK", inks.shape[1::-1], inks.data).convert("RGB"))
+        return cmyk_to_rgb(pixels, page.bitspersample)
     if space not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR):
         raise ImageError(f"the TIFF colour space {getattr(space, 'name', space)} is not supported")
     return pixels
