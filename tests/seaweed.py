@@ -15,6 +15,25 @@ needs_seaweed = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS i
 
 
 @contextmanager
+def s3_clients(port):
+    """Point every S3 client at a port on loopback, with dummy keys."""
+    forget_clients = fsspec.get_filesystem_class("s3").clear_instance_cache
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_ACCESS_KEY_ID", "dummy")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        patch.setenv("NO_PROXY", "127.0.0.1")
+        forget_clients()
+        try:
+            yield
+        finally:
+            forget_clients()
+
+
+@contextmanager
 def s3_server(folder):
     """Yield the server's process, with the environment pointing every S3 client at it."""
     keys = {"accessKey": "dummy", "secretKey": "dummy"}
@@ -26,18 +45,9 @@ def s3_server(folder):
     command += ["-master.volumeSizeLimitMB=64", "-volume.max=20", "-master.raftHashicorp"]
     command += ["-master.telemetry=false", "-s3.port.iceberg=0"]
     command += [f"-{name}={port}" for name, port in ports.items()]
-    forget_clients = fsspec.get_filesystem_class("s3").clear_instance_cache
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
-        patch.setenv("AWS_ACCESS_KEY_ID", "dummy")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{ports['s3.port']}")
-        patch.setenv("NO_PROXY", "127.0.0.1")
+    with s3_clients(ports["s3.port"]):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         process = subprocess.Popen(command, cwd=folder, start_new_session=True, **quiet)
-        forget_clients()
 
         def is_ready():
             with suppress(Exception):
@@ -50,4 +60,3 @@ def s3_server(folder):
             yield process
         finally:
             kill(process)
-            forget_clients()

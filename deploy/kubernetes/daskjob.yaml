@@ -26,13 +26,14 @@ spec:
           command:
             - sh
             - -c
-            # The scheduler may be late, or be moved to another node. Each attempt resumes the last.
+            # The scheduler may be late, or be moved to another node. Each attempt resumes the last,
+            # unless `fabc cancel` ended that.
             - |
               for pause in 0 30 60 120 240; do
                 sleep $pause
-                fabc "$@"
-                status=$?
-                if [ $status -le 1 ]; then break; fi
+                { fabc "$@"; echo $? > "${TMPDIR:-/tmp}/status"; } 2>&1 | tee "${TMPDIR:-/tmp}/log"
+                read status < "${TMPDIR:-/tmp}/status"
+                if [ $status -le 1 ] || grep -q "^Error: .* was cancelled$" "${TMPDIR:-/tmp}/log"; then break; fi
               done
               exit $status
             - fabc

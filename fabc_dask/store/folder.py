@@ -153,10 +153,11 @@ class Folder:
         if key == new_key:
             return
         if kind == "folder" and self.is_remote:
-            if not self.exists(begun):  # or the target holds files that have been moved already
+            keys = [below for below, _ in self.stamps(key)]  # Some servers keep an emptied folder.
+            if keys and not self.exists(begun):  # or the target holds files that have been moved already
                 self.remove(new_key)
                 self.write(begun, b"")
-            for below, _ in list(self.stamps(key)):
+            for below in keys:
                 self.move(below, new_key + below[len(key) :])
         elif kind != "broken":
             with self._access("move", key) as (system, path):
@@ -170,7 +171,7 @@ class Folder:
                     self.remove(new_key)
                 os.makedirs(os.path.dirname(target), exist_ok=True)
                 os.replace(path, target)
-        if self.is_remote:
+        if self.is_remote and self.exists(begun):
             self.remove(begun)
 
     def remove(self, key: str) -> None:

@@ -42,7 +42,10 @@ def absolute(location: Location) -> str:
     """Return the form that means the same in any working directory: an absolute path, or a URL."""
     url = re.sub(r"^file://(/(?=[A-Za-z]:))?", "", os.fspath(location))
     if not is_remote(url):
-        return os.path.abspath(url if os.path.lexists(url) else os.path.expanduser(url))
+        url = url if os.path.lexists(url) else os.path.expanduser(url)
+        if climb := re.match(r".*[\\/]\.\.(?![^\\/])", url):  # ".." after a link is not the folder above
+            url = os.path.realpath(climb[0]) + url[climb.end() :]
+        return os.path.abspath(url)
     head, path, tail = split(url)
     if tail.startswith("?"):
         return url

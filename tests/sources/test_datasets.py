@@ -2,11 +2,13 @@ import os
 from collections import Counter
 
 import pytest
+from PIL import Image
 
 from fabc_dask.errors import FabcError
 from fabc_dask.sources.datasets.entries import find_entries
 from fabc_dask.sources.decode.labels import read_label
 from fabc_dask.sources.decode.photograph import read_photograph
+from tests.phantom import draw_eye
 
 DRIVE = [
     *("training/images/21_training.tif", "training/1st_manual/21_manual1.gif"),
@@ -174,3 +176,25 @@ def test_a_manifest_gives_observers_subjects_and_splits(tree):
 def test_an_ambiguous_manifest_is_refused(tree, text, cause):
     with pytest.raises(FabcError, match=cause):
         find_entries(tree("list.csv", content=text) + "/list.csv")
+
+
+@pytest.mark.parametrize(
+    ("vessels", "fov", "manifest"),
+    [
+        ("masks/a.png", None, ""),
+        ("masks/a.png", "fov/a.png", ""),
+        ("a_mask.png", "a_fov.png", ""),
+        ("labels/a.png", "masks/a.png", ""),
+        ("v.png", None, "image,mask\na.jpg,v.png"),
+        ("v.png", "f.png", "image,mask,fov\na.jpg,v.png,f.png"),
+        ("v.png", "f.png", "image,label,mask\na.jpg,v.png,f.png"),
+    ],
+)
+def test_masks_are_vessels_or_fields_of_view_by_their_content(tree, vessels, fov, manifest):
+    root = tree("a.jpg", *filter(None, (vessels, fov)))
+    photograph, drawn = draw_eye()[:2]
+    Image.fromarray(drawn).save(f"{root}/{vessels}")
+    if fov:
+        Image.fromarray(photograph[..., 0] > 40).save(f"{root}/{fov}")
+    source = tree("list.csv", content=manifest.encode()) + "/list.csv" if manifest else root
+    assert pairs(find_entries(source), root) == {"a": [vessels, fov]}

@@ -17,7 +17,7 @@ from PIL import Image, ImageOps
 
 from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.sources.decode import photograph as decode
-from fabc_dask.sources.decode.photograph import read_photograph
+from fabc_dask.sources.decode.photograph import photograph_of, read_photograph
 from fabc_dask.store import files
 from tests.phantom import draw_eye
 
@@ -83,6 +83,11 @@ LOSSY = {
     "JPEG, padded in the header": JPEG[:20] + b"pad" + JPEG[20:],
     "JPEG with a preview": saved(PICTURE, "MPO", save_all=True, append_images=[PICTURE.reduce(2)]),
     "JPEG with broken EXIF": saved(PICTURE, "JPEG", quality=95, exif=b"Exif\0\0nonsense"),
+    "JP2, sYCC": saved(PICTURE.convert("YCbCr"), "JPEG2000"),
+    "JP2, e-sYCC": saved(PICTURE.convert("YCbCr"), "JPEG2000").replace(
+        b"colr\1\0\0\0\0\0\x12", b"colr\1\0\0\0\0\0\x18"
+    ),
+    "JP2, CMYK": saved(PICTURE.convert("CMYK"), "JPEG2000"),
     "TIFF, JPEG": tiff((EYE, {"compression": "jpeg"})),
     "TIFF, YCbCr": saved(PICTURE.convert("YCbCr"), "TIFF", compression="tiff_lzw"),
     "TIFF, plain YCbCr": saved(PICTURE.convert("YCbCr"), "TIFF"),
@@ -101,6 +106,23 @@ def test_lossless_forms_give_identical_pixels(read, form):
 @pytest.mark.parametrize("form", LOSSY)
 def test_lossy_forms_keep_the_colours(read, form):
     assert np.abs(read(LOSSY[form]).astype(int) - EYE).mean() < 5
+
+
+@pytest.mark.parametrize("mode", ["P", "PA", "CMYK", "YCbCr", "HSV", "RGBA", "RGBX"])
+def test_a_pillow_image_of_any_mode_keeps_its_colours(mode):
+    image = (PICTURE.quantize() if mode.startswith("P") else PICTURE).convert(mode)
+    assert np.abs(photograph_of(image).astype(int) - EYE).mean() < 3
+
+
+def test_a_pillow_image_is_read_as_its_file_is(read):
+    exif = Image.Exif()
+    exif[274] = 6
+    for data in (
+        saved(PICTURE, "JPEG", exif=exif),
+        saved(Image.fromarray(TWELVE[..., 1]), "PNG"),
+        saved(PICTURE, "TIFF", exif=exif),
+    ):
+        np.testing.assert_array_equal(photograph_of(Image.open(io.BytesIO(data))), read(data))
 
 
 def test_jpeg_equals_its_lossless_copy(read):

@@ -8,7 +8,7 @@ from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.encaps import encapsulate
 from pydicom.pixels import convert_color_space
 
-from fabc_dask.errors import ImageError
+from fabc_dask.errors import ImageError, NotAnImageError
 from fabc_dask.sources.decode.photograph import read_photograph, read_scaled_photograph
 from tests.phantom import draw_eye
 
@@ -56,6 +56,10 @@ def j2k(pixels, **options):
     return imagecodecs.jpeg2k_encode(pixels, level=0, codecformat="j2k", **options)
 
 
+def jp2(pixels, space, **options):
+    return imagecodecs.jpeg2k_encode(pixels, level=0, colorspace=imagecodecs.JPEG2K.CLRSPC[space], **options)
+
+
 def lossless_jpeg(pixels):
     return imagecodecs.jpeg8_encode(pixels, lossless=True, colorspace="RGB", outcolorspace="RGB")
 
@@ -90,6 +94,14 @@ CLOSE = {
     "YBR, JPEG": dicom(EYE, "YBR_FULL_422", uid.JPEGBaseline8Bit, jpeg(subsampling=1)),
     "YBR, lossless JPEG": dicom(YBR, "YBR_FULL", uid.JPEGLosslessSV1, lossless_jpeg(YBR)),
     "YBR, JPEG 2000": dicom(YBR, "YBR_FULL", uid.JPEG2000Lossless, j2k(YBR, mct=False)),
+    "YBR, JP2 that says sYCC": dicom(YBR, "YBR_FULL", uid.JPEG2000Lossless, jp2(YBR, "SYCC", mct=False)),
+    "YBR, JP2 that says sRGB": dicom(YBR, "YBR_FULL", uid.JPEG2000Lossless, jp2(YBR, "SRGB", mct=False)),
+    "RGB, JP2 that says sYCC": dicom(
+        EYE,
+        "RGB",
+        uid.JPEG2000Lossless,
+        jp2(EYE, "SRGB", mct=True).replace(b"\0\0\0\0\0\x10", b"\0\0\0\0\0\x12", 1),
+    ),
     "YBR JPEG that claims RGB": dicom(EYE, "RGB", uid.JPEGBaseline8Bit, jpeg(subsampling=0)),
     "RGB JPEG that claims YBR": dicom(EYE, "YBR_FULL", uid.JPEGBaseline8Bit, jpeg(keep_rgb=True)),
     "RGB JPEG with no marker": dicom(EYE, "RGB", uid.JPEGBaseline8Bit, unmarked_rgb_jpeg()),
@@ -138,12 +150,17 @@ def test_a_palette_is_applied(read):
         (EXACT["RGB"][:400], "truncated"),
         (EXACT["RGB"][:-500], "truncated"),
         (CLOSE["YBR, JPEG"][:-500], "truncated"),
+        (
+            dicom(EYE, "RGB", uid.JPEGLosslessSV1, lossless_jpeg(EYE)[:5000] + lossless_jpeg(EYE)[5400:]),
+            "corrupt",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_refusal_gives_the_cause_and_nothing_from_the_header(read, data, cause):
     with pytest.raises(ImageError, match=cause) as refusal:
         read(data)
+    assert refusal.type is ImageError
     assert "private" not in str(refusal.value).lower().rpartition("1.2.840.1")[2]
 
 
@@ -154,3 +171,29 @@ def test_a_refusal_gives_the_cause_and_nothing_from_the_header(read, data, cause
 def test_a_pixel_size_counts_only_if_it_is_square_and_could_be_a_retinas(tmp_path, spacing, microns):
     (tmp_path / "a.dcm").write_bytes(dicom(EYE, "RGB", PixelSpacing=spacing))
     assert read_scaled_photograph(str(tmp_path / "a.dcm"))[1] == microns
+
+
+def test_a_pixel_size_is_found_in_the_functional_groups(tmp_path):
+    measures, group = Dataset(), Dataset()
+    measures.PixelSpacing, group.PixelMeasuresSequence = [0.012, 0.012], [measures]
+    (tmp_path / "a.dcm").write_bytes(dicom(EYE, "RGB", SharedFunctionalGroupsSequence=[group]))
+    assert read_scaled_photograph(str(tmp_path / "a.dcm"))[1] == 12
+
+
+@pytest.mark.parametrize(
+    ("kind", "modality"),
+    [(uid.EncapsulatedPDFStorage, "OP"), (uid.BasicTextSRStorage, "SR"), ("1.2.3.4", "DOC")],
+)
+def test_a_report_is_no_image(read, kind, modality):
+    report, file = Dataset(), io.BytesIO()
+    report.update({"SOPClassUID": kind, "SOPInstanceUID": "1.2.3", "Modality": modality})
+    report.save_as(file, enforce_file_format=True, implicit_vr=True)
+    with pytest.raises(NotAnImageError):
+        read(file.getvalue())
+
+
+def test_a_photograph_cut_anywhere_before_its_pixels_is_not_taken_for_a_report(read):
+    for length in range(132, EXACT["RGB"].index(b"\xe0\x7f\x10\0")):
+        with pytest.raises(ImageError) as refusal:
+            read(EXACT["RGB"][:length])
+        assert refusal.type is ImageError

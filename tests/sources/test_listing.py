@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from fabc_dask.errors import FabcError
+from fabc_dask.sources.listing import manifest, named, walk
 from fabc_dask.sources.listing.inputs import PassedOver, Source, list_inputs
 from fabc_dask.store import files
 
@@ -185,3 +186,48 @@ def test_urls_list_as_folders_do(tmp_path):
     del contents["notes"]
     for url in ("memory://listed/", f"zip://::{tmp_path}/archive.zip", tmp_path / "archive.zip"):
         assert {row.name: files.read_bytes(row.url) for row in rows(url)} == contents
+
+
+def test_a_folder_too_large_to_sort_in_memory_lists_the_same(tree, monkeypatch):
+    images = [f"{number}.jpg" for number in range(600)]
+    root = tree(
+        *images, "1/a.jpg", "é.jpg", *(f"old/{name}" for name in ("a.png", "b.png", "results.zarr/a"))
+    )
+    expected = list(list_inputs([root]))
+    monkeypatch.setattr(walk, "SORTED_IN_MEMORY", 2)
+    assert list(list_inputs([root])) == expected
+    assert names(root) == sorted([*images, "1/a.jpg", "é.jpg"])
+
+
+def test_a_long_manifest_is_read_in_blocks_that_remember_each_other(tree, monkeypatch):
+    for module in (named, manifest):
+        monkeypatch.setattr(module, "BLOCK_ROWS", 60)
+    lines = ["image,eye", *(f"{number:03}.jpg,L" for number in range(200)), "./000.jpg,L", "001.jpg,R"]
+    stream = list_inputs([tree("list.csv", content="\n".join(lines[:-1]).encode()) + "/list.csv"])
+    assert [found for found in stream if isinstance(found, PassedOver)] == [
+        ("list.csv, row 202", "repeats row 2")
+    ]
+    stream = list_inputs([tree("list.csv", content="\n".join(lines).encode()) + "/list.csv"])
+    assert next(stream).name == "000.jpg"
+    with pytest.raises(FabcError, match="rows 3 and 203"):
+        list(stream)
+
+
+@pytest.mark.parametrize("state", ["empty", "link to nothing", "all gone"])
+def test_an_unmounted_archive_behind_a_manifest_stops_the_listing(tree, state):
+    cells = [f"south/{number}/a.jpg" for number in range(3)]
+    if state != "all gone":
+        cells.append("north/a.jpg")
+        south = Path(tree("north/a.jpg"), "south")
+        south.mkdir() if state == "empty" else south.symlink_to("nothing")
+    root = tree("list.csv", content="\n".join(["image", *cells]).encode())
+    with pytest.raises(FabcError, match="mounted"):
+        next(list_inputs([f"{root}/list.csv"]))
+
+
+def test_mistyped_paths_and_an_emptied_folder_are_failed_rows(tree):
+    wrong = ["north/typo.jpg", "p1/left.jpg", "p1/right.jpg", *(f"suoth/{number}.jpg" for number in range(9))]
+    tree("north/a.jpg")
+    root = tree("list.csv", content="\n".join(["image", "north/a.jpg", *wrong]).encode())
+    os.mkdir(f"{root}/p1")
+    assert [row.name for row in rows(f"{root}/list.csv") if row.error] == wrong

@@ -47,6 +47,29 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(read, text):
     assert (manifest.columns, manifest.rows) == (("image", "patient", "note"), ROWS)
 
 
+@pytest.mark.parametrize(
+    ("last", "count"),
+    [("Sum,b.jpg", 2), ("Total,IM0002", 2), ("Sum,12", 2), ("Total,1", 1), ("Total,1 image", 1), ("Sum,", 1)],
+)
+def test_a_last_row_is_a_total_only_if_it_names_no_image(read, tree, last, count):
+    tree("12")
+    assert len(read(f"surname,image\nLee,a.jpg\n{last}\n").rows) == count
+
+
+def test_cells_in_a_workbooks_last_column_are_refused_unless_they_are_blank(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in range(1, 200):
+        workbook.active.cell(row, 1, f"{row}.jpg" if row > 1 else "image")
+        workbook.active.cell(row, 16384).number_format = "0.0"
+    workbook.save(tmp_path / "list.xlsx")
+    assert read_manifest(str(tmp_path / "list.xlsx")).rows[-1] == ("199.jpg",)
+    for row in range(1, 200):
+        workbook.active.cell(row, 16384, "x")
+    workbook.save(tmp_path / "list.xlsx")
+    with pytest.raises(FabcError, match="far outside its table, such as XFD"):
+        read_manifest(str(tmp_path / "list.xlsx"))
+
+
 def test_a_quoted_cell_may_span_lines(read):
     manifest = read('image,note\na.jpg,"dark,\nrepeated"\nb.jpg,\n')
     assert (manifest.rows[0], manifest.lines) == (("a.jpg", "dark,\nrepeated"), [2, 4])

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+MASKS_ARE_LABELS = "the masks show vessels, not fields of view, so they are taken as labels"
+
 _SPLITS = {"train": "training", "training": "training", "test": "test", "testing": "test"}
 _SUBSETS = {
     **dict.fromkeys(("normal", "control"), "healthy"),

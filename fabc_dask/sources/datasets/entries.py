@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 
 from fabc_dask.errors import FabcError, ImageError
-from fabc_dask.sources.datasets.catalogue import Catalogue, Entry, fold_split, fold_subset
+from fabc_dask.sources.datasets.catalogue import MASKS_ARE_LABELS, Catalogue, Entry, fold_split, fold_subset
 from fabc_dask.sources.datasets.folders import find_in_folders
 from fabc_dask.sources.datasets.public import find_public
 from fabc_dask.sources.decode import formats
+from fabc_dask.sources.decode.labels import hold_vessels
 from fabc_dask.sources.listing.manifest import (
     SUBJECT_COLUMNS,
     Manifest,
@@ -25,7 +26,7 @@ _PATH = r"(?:path|file|filename)?"
 _LABEL_COLUMN = re.compile(
     rf"(?:labels?|manual|annotation|groundtruth|gt|vessels?|vesselmask){_PATH}(\d*){_PATH}"
 )
-_MASK_COLUMN = re.compile(rf"(?:masks?|fov|fovmask){_PATH}")
+_MASK_COLUMN = re.compile(rf"(?:(masks?)|fov|fovmask){_PATH}")
 
 
 def find_entries(source: str, *, labels: Sequence[str] = (), masks: str | None = None) -> Catalogue:
@@ -45,8 +46,7 @@ def find_entries(source: str, *, labels: Sequence[str] = (), masks: str | None =
     unlabelled = [entry for entry in catalogue.entries if not (entry.labels and entry.labels[0])]
     if catalogue.layout in ("folders", "manifest") and not any(entry.labels for entry in catalogue.entries):
         catalogue.notes.append(
-            "no image has a label: labels go in a folder or column named 'labels', or a folder that you "
-            "name ('masks' holds fields of view)"
+            "no image has a label: labels go in a folder or column named 'labels', or a folder that you name"
         )
     else:
         catalogue.notes += [
@@ -101,19 +101,25 @@ def _from_manifest(manifest: Manifest) -> Catalogue:
     roles = _column_roles(manifest)
     observers = sorted((role for role in roles if role.isdigit()), key=int)
     entries: dict[str, tuple[int, Entry]] = {}
-    notes = []
-    for line, row in manifest.rows:
+    notes, rows = [], list(manifest.rows)
+    if "mask" in roles:
+        if hold_vessels([manifest.locate(row[roles["mask"]]) for _, row in rows if row[roles["mask"]]]):
+            notes.append(MASKS_ARE_LABELS)
+            observers.append("mask")
+        elif roles.setdefault("fov", roles["mask"]) != roles["mask"]:
+            raise _same_columns(manifest, roles["mask"], roles["fov"])
+    for line, row in rows:
         image = row[manifest.image_column]
         if not image:
             notes.append(f"row {line}: passed over, names no image")
             continue
         cells = {role: row[index] for role, index in roles.items()}
-        urls = {role: manifest.locate(cells[role]) for role in (*observers, "mask") if cells.get(role)}
+        urls = {role: manifest.locate(cells[role]) for role in (*observers, "fov") if cells.get(role)}
         entry = Entry(
             formats.stem(files.printable(image).replace("\\", "/").removeprefix("./")),
             manifest.locate(image),
             tuple(map(urls.get, observers)),
-            urls.get("mask"),
+            urls.get("fov"),
             fold_split(cells.get("split", "")),
             " ".join(cells.get("subject", "").split()),
             fold_subset(cells.get("subset", "")),
@@ -133,8 +139,8 @@ def _column_roles(manifest: Manifest) -> dict[str, int]:
         key = column_key(column)
         if match := _LABEL_COLUMN.fullmatch(key):
             role = str(int(match[1] or 1))
-        elif _MASK_COLUMN.fullmatch(key):
-            role = "mask"
+        elif match := _MASK_COLUMN.fullmatch(key):
+            role = "mask" if match[1] else "fov"
         elif key in SUBJECT_COLUMNS:
             role = "subject"
         elif key in ("split", "subset"):
@@ -142,8 +148,10 @@ def _column_roles(manifest: Manifest) -> dict[str, int]:
         else:
             continue
         if (first := roles.setdefault(role, index)) != index:
-            raise FabcError(
-                f"{manifest.name}: the columns {manifest.columns[first]!r} and {column!r} "
-                "mean the same: rename one"
-            )
+            raise _same_columns(manifest, first, index)
     return roles
+
+
+def _same_columns(manifest: Manifest, *indices: int) -> FabcError:
+    names = " and ".join(repr(manifest.columns[index]) for index in indices)
+    return FabcError(f"{manifest.name}: the columns {names} mean the same: rename one")

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fabc_dask.errors import FabcError
-from fabc_dask.sources.datasets.catalogue import Catalogue, Entry, fold_split
+from fabc_dask.sources.datasets.catalogue import MASKS_ARE_LABELS, Catalogue, Entry, fold_split
 from fabc_dask.sources.decode import formats
+from fabc_dask.sources.decode.labels import hold_vessels
 from fabc_dask.sources.listing.walk import Source
 
 _IMAGE_WORDS = r"images?|imgs?|photos?|photographs?|originals?|fundus|raw"
@@ -24,6 +25,7 @@ _ROLE_FOLDER = re.compile(
     rf"(?:(?P<image>{_IMAGE_WORDS})|(?P<mask>{_MASK_WORDS})|(?P<label>{_LABEL}))"
     rf"(?:[ _-]?(?P<after>{_SPLIT_WORDS}))?"
 )
+_FOV_WORD = re.compile(r"(?<![a-z])(fov|roi)(s|masks?)?(?![a-z])")
 _NAMED_OBSERVER = re.compile(rf"(?:{_LABEL_WORDS})[ _-]\w+")
 _COMPANION_SUFFIX = re.compile(rf"[ ._-]+(?:{_LABEL}|{_MASK_WORDS}|{formats.IMAGE_SUFFIX_PATTERN})$")
 _ROLE_SUFFIX = re.compile(rf"[ ._-](?:{_LABEL}|(?P<mask>{_MASK_WORDS}))$")
@@ -55,6 +57,11 @@ def find_in_folders(
         fov_masks += masks_beside
     if not images:
         raise FabcError("it holds labels or masks, but no images")
+    unsure = [file for file in fov_masks if not _FOV_WORD.search(file.source.name.lower())]
+    if not labels and hold_vessels([file.source.url for file in unsure]):
+        notes.append(MASKS_ARE_LABELS)
+        observers.append(unsure)
+        fov_masks = [file for file in fov_masks if _FOV_WORD.search(file.source.name.lower())]
     if labels:
         observers = [list(map(_place, folder)) for folder in labels]
     if masks is not None:

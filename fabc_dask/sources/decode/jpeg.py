@@ -14,6 +14,7 @@ from fabc_dask.sources.decode.jpeg_segments import (
     ARITHMETIC,
     JPEG_LS,
     LOSSLESS,
+    LOST_SECTOR,
     PROGRESSIVE,
     SEQUENTIAL,
     START_OF_SCAN,
@@ -31,7 +32,8 @@ class Header(NamedTuple):
     names_colour_space: bool
     exif: bytes
     multi_picture: bool
-    in_first_scan: int  # components
+    scan: int  # Where the first scan starts, or earlier.
+    in_first_scan: int  # Its number of components.
 
     @property
     def is_lossless(self) -> bool:
@@ -44,8 +46,9 @@ class Header(NamedTuple):
 
 def read_header(data: bytes) -> Header:
     """Read the segments before the first scan, and refuse a size past the limit."""
-    process, frame, exif, named, multi_picture = 0, b"", b"", False, False
+    process, frame, exif, named, multi_picture, position = 0, b"", b"", False, False, 0
     for marker, body, _ in segments(data):
+        position += len(body)
         if marker in _FRAMES:
             process, frame = marker, body
         elif marker == _EXIF and body.startswith(b"Exif\0"):
@@ -54,7 +57,7 @@ def read_header(data: bytes) -> Header:
             bits, height, width = struct.unpack_from(">BHH", frame)
             check_size(height, width)
             named |= frame[6::3] == b"RGB"
-            return Header(process, bits, frame[6:], named, exif, multi_picture, body[0])
+            return Header(process, bits, frame[6:], named, exif, multi_picture, position, body[0])
         named |= (marker, body[:4]) in ((_JFIF, b"JFIF"), (_ADOBE, b"Adob"))
         multi_picture |= marker == _MULTI_PICTURE and body.startswith(b"MPF\0")
     raise ImageError("truncated or corrupt JPEG: it holds no picture")
@@ -86,10 +89,11 @@ def decode_jpeg(data: bytes, header: Header, *, convert_colour: bool = True) -> 
         try:
             space = {1: "GRAY", 3: "RGB", 4: "CMYK"}[channels]
             pixels = simplejpeg.decode_jpeg(data, space, fastdct=False, fastupsample=False, strict=True)
-        except ValueError:  # about damage, or a camera's harmless departure from the standard
-            if header.process in ARITHMETIC:
+        except ValueError as complaint:  # about damage, or a camera's harmless departure from the standard
+            if header.process in ARITHMETIC and "Corrupt" in str(complaint):
                 raise
-    if pixels is None:
+    # The decoder finds its place again without a word in many progressive files, and after zeros.
+    if pixels is None or header.process == PROGRESSIVE or data.find(LOST_SECTOR, header.scan) >= 0:
         from fabc_dask.sources.decode.jpeg_scans import check_scans
 
         check_scans(data)

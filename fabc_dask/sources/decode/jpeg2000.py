@@ -25,14 +25,16 @@ def decode_jpeg2000(data: bytes, declared: str = "") -> np.ndarray:
     space = int.from_bytes(data[box + 7 : box + 11]) if box >= 0 else _RGB
     if space not in (_BILEVEL, _CMYK, _RGB, _GREY, _YCC, *_WIDE_RGB, *_WIDE_YCC):
         raise ImageError(f"the JPEG 2000 colour space {space} is not supported")
-    if declared and _has_colour_transform(data, start):  # which gives RGB, whatever a box or DICOM says
+    is_declared_ycc = declared.startswith("YBR_FULL")
+    # Writers put "YCC" in the box or in DICOM for a transform that the codestream undoes by itself.
+    if declared and _has_colour_transform(data, start) and not (is_declared_ycc and space == _YCC):
         return imagecodecs.jpeg2k_decode(data[start:], numthreads=1)
     pixels, bits = imagecodecs.jpeg2k_decode(data, numthreads=1), depth % 128 + 1
     if space == _CMYK:
         return cmyk_to_rgb(pixels, bits)
     is_subsampled = channels > 1 and data[start + 43 : start + 45] != data[start + 46 : start + 48]
     is_converted = space == _YCC or is_subsampled  # by the decoder
-    is_ycc = space in _WIDE_YCC or declared.startswith("YBR_FULL")
+    is_ycc = space in _WIDE_YCC or is_declared_ycc
     return ycc_to_rgb(pixels[..., :3], bits) if is_ycc and not is_converted else pixels
 
 

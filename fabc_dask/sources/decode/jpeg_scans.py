@@ -15,6 +15,7 @@ from fabc_dask.jit import kernel
 from fabc_dask.sources.decode.jpeg_segments import (
     HUFFMAN_TABLES,
     LOSSLESS,
+    LOST_SECTOR,
     PROGRESSIVE,
     RESTART_INTERVAL,
     SEQUENTIAL,
@@ -67,6 +68,13 @@ def check_scans(data: bytes) -> None:
                     stream, 8 * len(part), codes, *units, first, min(last, 63), refines, history
                 )
                 _check_rest(part, bits)
+                # Zeros can code a flat area, but not where they stand for one coefficient after another.
+                if (
+                    process in SEQUENTIAL
+                    and (codes[:, 1, 0] % 256).all()
+                    and LOST_SECTOR in part[: bits // 8]
+                ):
+                    raise ValueError("a part of its data is blank")
             if any(len(part) > _STRAY_BYTES for part in parts[2 * ceil(count / step) :]):
                 raise ValueError("it holds more data than its picture")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 SEQUENTIAL, PROGRESSIVE, LOSSLESS, ARITHMETIC, JPEG_LS = (0xC0, 0xC1), 0xC2, 0xC3, (0xC9, 0xCA), 0xF7
 HUFFMAN_TABLES, END, START_OF_SCAN, RESTART_INTERVAL = 0xC4, 0xD9, 0xDA, 0xDD
+LOST_SECTOR = bytes(500)
 
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 _MAX_SEGMENTS = 10_000

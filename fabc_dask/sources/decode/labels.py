@@ -1,5 +1,8 @@
 """Vessel labels and field-of-view masks, however they were saved."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 import numpy as np
 
 from fabc_dask.errors import ImageError
@@ -8,6 +11,7 @@ from fabc_dask.sources.decode.photograph import naming, read_pixels
 MIN_VESSEL_SHARE, MAX_VESSEL_SHARE = 0.001, 0.35
 MIN_FOV_SHARE = 0.05
 
+_MASKS_LOOKED_AT = 5
 _MAX_CLASSES = 8
 _MAX_SHADED_SHARE = 0.25
 _MIN_FOV_SOLIDITY = 0.8
@@ -42,9 +46,7 @@ def read_fov_mask(url: str, shape: tuple[int, ...]) -> np.ndarray:
             raise ImageError(
                 f"the field-of-view mask is empty or inverted: it covers {area / fov.size:.1%} of the image"
             )
-        rows = fov[fov.any(axis=1)]
-        spanned = (rows.shape[1] - rows.argmax(axis=1) - rows[:, ::-1].argmax(axis=1)).sum()
-        if area < _MIN_FOV_SOLIDITY * spanned:
+        if _is_ragged(fov):
             raise ImageError(
                 "the field-of-view mask is not one solid region: is it inverted, or a vessel label? "
                 "The field of view must be bright on black"
@@ -54,6 +56,23 @@ def read_fov_mask(url: str, shape: tuple[int, ...]) -> np.ndarray:
         if uneven.mean() > _MAX_SHADED_SHARE:
             raise ImageError(_PHOTOGRAPH)
         return fov
+
+
+def hold_vessels(urls: Sequence[str]) -> bool:
+    """Tell "masks" of vessels from those of fields of view, by the majority of a few."""
+    votes = 0
+    for url in urls[:: len(urls) // _MASKS_LOOKED_AT + 1]:
+        with suppress(ImageError):  # Reading it for its image will say what is wrong.
+            marks = _marks(_read(url, None, "mask"))
+            if marks.any():
+                votes += 1 if marks.mean() <= MAX_VESSEL_SHARE and _is_ragged(marks) else -1
+    return votes > 0
+
+
+def _is_ragged(marks: np.ndarray) -> bool:
+    rows = marks[marks.any(axis=1)]
+    spanned = (rows.shape[1] - rows.argmax(axis=1) - rows[:, ::-1].argmax(axis=1)).sum()
+    return bool(np.count_nonzero(rows) < _MIN_FOV_SOLIDITY * spanned)
 
 
 def _read(url: str, shape: tuple[int, ...] | None, what: str) -> np.ndarray:

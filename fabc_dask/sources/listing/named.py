@@ -73,8 +73,8 @@ def _sources(manifest: Manifest, rows: Sequence[Row], prefix: str) -> list[Sourc
     def real_folder(folder: str) -> str:
         """The identity of a folder, ready for a name to follow, at one system call for each new folder."""
         above, name = os.path.split(folder)
-        if name in ("", ".", "..") or ("\0" not in name and os.path.islink(folder)):
-            return os.path.join(identity(os.path.realpath(folder or os.sep)), "")
+        if name in ("", ".", "..") or os.path.islink(folder):
+            return os.path.join(identity(folder), "")
         return real_folder(above) + printable(name) + os.sep
 
     image = manifest.image_column
@@ -86,7 +86,7 @@ def _sources(manifest: Manifest, rows: Sequence[Row], prefix: str) -> list[Sourc
         if is_remote(url):
             name, item, real = name + query_mark(url), describe(url), identity(url)
         else:
-            folder, _, base = url.rpartition(os.sep)
+            folder, base = os.path.split(url)
             item, real = inspect_file(url, real_folder(folder) + printable(base))
         error = item.error if item.kind in ("file", "broken") else "not a regular file"
         columns = {column: cells[index].replace("\xa0", " ") for index, column in others}

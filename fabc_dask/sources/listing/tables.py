@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import islice, tee
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from fabc_dask.errors import FabcError
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 SUFFIXES = ("csv", "tsv", "xlsx", "xlsm", "xls", "ods")
 MAX_WORKBOOK_BYTES = 2**31  # unpacked; a full sheet of 20 columns takes half of it
+_BLANK_CELLS, _BLANKS_PER_VALUE = 2**21, 50
 
 Rows = Iterator[tuple[int, Sequence[str]]]  # each with its line or row number
 
@@ -79,31 +80,50 @@ def _text_rows(file: IO[bytes], separator: str) -> Rows:
 
 
 def _xlsx_sheets(data: bytes) -> Iterator[Table]:
-    import openpyxl
+    from openpyxl.reader.excel import ExcelReader
     from openpyxl.utils import range_boundaries
 
     archive = zipfile.ZipFile(io.BytesIO(data))
     if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
         raise FabcError(f"the workbook unpacks past the limit of {MAX_WORKBOOK_BYTES >> 30} GiB")
-    tables = []
     with warnings.catch_warnings(action="ignore"):  # about styles and extensions that openpyxl drops
-        for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+        reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True)
+        reader.read()
+        members = {sheet.name: relation.target for sheet, relation in reader.parser.find_sheets()}
+        for sheet in reader.wb.worksheets:
             if sheet.sheet_state != "visible":
                 continue
-            sheet.reset_dimensions()  # some programs declare too few rows
-            rows = [[_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows]
+            rows = list(_xlsx_rows(sheet))
             # The streaming reader leaves merged cells out, and the other takes 50 times the file's size.
-            merged = re.findall(rb'mergeCell ref="(\w+:\w+)"', archive.read(sheet._worksheet_path))
+            merged = re.findall(rb'mergeCell ref="(\w+:\w+)"', archive.read(members[sheet.title]))
             bounds = (range_boundaries(cells.decode()) for cells in merged)
             _fill_down(rows, ((top - 1, bottom, left - 1) for left, top, _, bottom in bounds))
-            tables.append(Table(sheet.title, partial(enumerate, rows, 1)))
-    yield from tables
+            yield Table(sheet.title, partial(enumerate, rows, 1))
+
+
+def _xlsx_rows(sheet: Any) -> Iterator[list[str]]:
+    """Yield each row as far as its last value. Blank cells take no room in a file, but do here."""
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    sheet.reset_dimensions()  # some programs declare too few rows
+    room = _BLANK_CELLS
+    for row in sheet.rows:
+        filled = [cell for cell in row if cell is not EMPTY_CELL and cell.value is not None]
+        texts = [""] * (filled[-1].column if filled else 0)
+        for cell in filled:
+            texts[cell.column - 1] = _shown(cell.value, cell.number_format)
+        if (room := room + _BLANKS_PER_VALUE * len(filled) - max(len(texts), 1)) < 0:
+            where = f", such as {filled[-1].coordinate}" if filled else ""
+            raise FabcError(f"the sheet {sheet.title!r} has cells far outside its table{where}: delete them")
+        yield texts
 
 
 def _xls_sheets(data: bytes) -> Iterator[Table]:
     import xlrd
 
-    book = xlrd.open_workbook(file_contents=data, formatting_info=True, logfile=io.StringIO())
+    book = xlrd.open_workbook(
+        file_contents=data, formatting_info=True, ragged_rows=True, logfile=io.StringIO()
+    )
 
     def shown(cell: xlrd.sheet.Cell) -> str:
         value = cell.value
