@@ -4,8 +4,7 @@ import os
 
 from fabc_dask.errors import FabcError
 from fabc_dask.report.evaluation import Evaluation
-from fabc_dask.store.folder import Location
-from fabc_dask.store.single_file import read_file, write_file
+from fabc_dask.store.folder import Location, read_file, write_file
 
 
 def check_plot_path(path: Location) -> str:

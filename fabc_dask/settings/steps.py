@@ -15,9 +15,8 @@ from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.settings.catalogue import command_names, load_command
 from fabc_dask.settings.command import Command, refuse_deep
 from fabc_dask.settings.kinds import Location, Role
-from fabc_dask.store.folder import absolute
+from fabc_dask.store.folder import absolute, read_file
 from fabc_dask.store.models import shipped_models
-from fabc_dask.store.single_file import read_file
 
 # The parser needs memory by the square of the number of a key's parts.
 ENDLESS_KEY = re.compile(r"(?:\.[^.,\n]+){200}")

@@ -10,10 +10,12 @@ import lzma
 import os
 import stat
 import tarfile
+import threading
 import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
@@ -55,6 +57,7 @@ RETRY_SECONDS = (0.5, 1, 2, 4)
 _VERSION_KEYS = ("ETag", "etag", "CRC", "mtime", "LastModified", "Last-Modified", "last_modified", "created")
 # zipfile raises RuntimeError for a password or a compression that it lacks.
 _ARCHIVE_FAULTS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
+_TAR_LOCK = threading.RLock()  # Unlike a zip's, a tar's members share one position in the file.
 
 Result = TypeVar("Result")
 
@@ -75,7 +78,11 @@ def filesystem(url: str) -> tuple[AbstractFileSystem, str]:
         return fsspec.filesystem("file"), url
     head, path, tail = split(url)
     if tail.startswith("::"):
-        return _archive(head, tail[2:], describe(tail[2:]).stamp, os.getpid()), path
+        if not (item := describe(archive := tail[2:])).stamp and is_vacant(parent(archive)):
+            raise FabcError(
+                f"cannot reach {printable(archive)}: its folder is missing or empty. Is it mounted?"
+            )
+        return _archive(head, archive, item.stamp, os.getpid()), path
     # fsspec would take "::" in a name for a chain of file systems.
     literal = (path + tail).replace("::", "\ue000")
     system, path = fsspec.url_to_fs(head + literal, **({"use_listings_cache": False} if head in S3 else {}))
@@ -96,7 +103,8 @@ def access(url: str, action: Callable[[AbstractFileSystem, str], Result]) -> Res
     waits = iter(RETRY_SECONDS if WEB[0] in url or WEB[1] in url else ())  # S3's client retries by itself
     while True:
         try:
-            return action(*filesystem(url))
+            with _TAR_LOCK if url.startswith("tar://") else nullcontext():
+                return action(*filesystem(url))
         except (FabcError, MemoryError):
             raise
         except Exception as error:  # Each library has its own kinds, not only OSError.
@@ -117,7 +125,7 @@ def blame(url: str, error: BaseException) -> FabcError:
             return ImageError("the object is in cold storage, such as Glacier: restore it, and run again")
         if code in ("NoSuchKey", "404", "AccessDenied", "403"):
             cause = error
-    if isinstance(cause, FileNotFoundError | NotADirectoryError | KeyError) or status == 404:
+    if isinstance(cause, FileNotFoundError | NotADirectoryError) or status == 404:
         return ImageError(MISSING)
     if isinstance(cause, PermissionError):
         return ImageError("permission denied")
@@ -125,6 +133,8 @@ def blame(url: str, error: BaseException) -> FabcError:
         return ImageError(f"the server refuses it (HTTP {status})")
     if isinstance(cause, OSError) and cause.errno in (errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG):
         return ImageError(os.strerror(cause.errno).lower())
+    if url.startswith(ARCHIVES) and isinstance(cause, KeyError):
+        return ImageError(MISSING)
     is_bzip2_fault = type(cause) is OSError and cause.errno is None
     if url.startswith(ARCHIVES) and (isinstance(cause, _ARCHIVE_FAULTS) or is_bzip2_fault):
         return ImageError("it cannot be unpacked: the archive is damaged, or needs a password")
@@ -164,6 +174,15 @@ def describe(url: str) -> Item:
         if not isinstance(verdict := blame(url, error), ImageError):
             raise verdict from None
         return Item("broken", error=f"broken link: {verdict}" if os.path.islink(url) else str(verdict))
+
+
+def is_vacant(folder: str) -> bool:
+    """Tell a local folder that is missing or empty, as one is where an archive should be mounted."""
+    try:
+        with os.scandir(folder) as entries:
+            return not any(entries)
+    except (OSError, ValueError) as error:
+        return isinstance(error, FileNotFoundError) and not is_remote(folder)
 
 
 def local_item(status: os.stat_result) -> Item:

@@ -8,8 +8,7 @@ from typing import Any
 from fabc_dask.errors import FabcError
 from fabc_dask.methods.model import Model, TrainingImage
 from fabc_dask.methods.registry import make_method
-from fabc_dask.store.folder import Location, absolute
-from fabc_dask.store.single_file import read_file, write_file
+from fabc_dask.store.folder import Location, absolute, read_file, write_file
 
 FORMAT, FORMAT_VERSION = "fabc-dask model", 1
 SHIPPED = Path(__file__).with_name("shipped")

@@ -151,3 +151,13 @@ def test_a_bad_member_of_a_zip_fails_alone_and_the_index_is_read_once(tmp_path, 
     with real(path, "w") as archive:
         archive.writestr("a.jpg", "new")
     assert outcomes(path) == {"a.jpg": b"new"}
+
+
+def test_a_zip_that_is_unmounted_during_a_job_fails_no_image(tmp_path):
+    with zipfile.ZipFile(tmp_path / "eyes.zip", "w") as archive:
+        archive.writestr("a.jpg", "x")
+    (source,) = list_inputs([tmp_path / "eyes.zip"])
+    (tmp_path / "eyes.zip").unlink()
+    with pytest.raises(FabcError, match="mounted") as caught:
+        files.read_bytes(source.url)
+    assert caught.type is FabcError

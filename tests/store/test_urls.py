@@ -8,7 +8,7 @@ import pytest
 from fabc_dask.errors import FabcError
 from fabc_dask.sources.listing import manifest, named
 from fabc_dask.sources.listing.inputs import list_inputs
-from fabc_dask.store import folder, models, urls
+from fabc_dask.store import files, folder, models, urls
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_shipped_model_loads_from_a_windows_path(windows, monkeypatch):
 
 
 def test_a_manifest_on_windows_finds_its_files(windows, monkeypatch):
-    monkeypatch.setattr(named, "_is_vacant", lambda folder: False)
+    monkeypatch.setattr(files, "is_vacant", lambda folder: False)
     Path(r"C:\eyes\list.csv").write_text("image\n2021/a.jpg\n2021\\b.jpg\nD:\\c.jpg\n")
     paths = [r"C:\eyes\2021\a.jpg", r"C:\eyes\2021\b.jpg", r"D:\c.jpg"]
     for path in paths:

@@ -116,17 +116,9 @@ def _without_repeats(
     return found
 
 
-def _is_vacant(folder: str) -> bool:
-    try:
-        with os.scandir(folder) as entries:
-            return not any(entries)
-    except (OSError, ValueError) as error:
-        return isinstance(error, FileNotFoundError)
-
-
 def _check_any_folder(manifest: Manifest, rows: Sequence[Row]) -> None:
     folders = (files.parent(manifest.locate(cells[manifest.image_column])) for _, cells in rows)
-    if all(not is_remote(folder) and _is_vacant(folder) for folder in folders):
+    if all(map(files.is_vacant, folders)):
         folder = files.parent(manifest.locate(rows[0][1][manifest.image_column]))
         raise FabcError(
             f"{manifest.name}: the folders that it names, such as {printable(folder)}, are all missing or "
@@ -143,7 +135,7 @@ def _check_mounts(manifest: Manifest, sources: Sequence[Source]) -> None:
         if not is_remote(source.url)
     )
     for folder, count in nearest.items():
-        if count >= _MISSING_FROM_A_MOUNT and _is_vacant(folder):
+        if count >= _MISSING_FROM_A_MOUNT and files.is_vacant(folder):
             raise FabcError(
                 f"{manifest.name} names files in {printable(folder)}, which holds nothing. Is the archive "
                 "mounted? If they are gone for good, remove that folder or their rows"
