@@ -21,9 +21,10 @@ from benchmarks.degradations import STEPS
 from fabc_dask.findings.examine import examine
 from fabc_dask.methods.model import Model
 from fabc_dask.runtime.cluster import Cluster, connect
-from fabc_dask.runtime.selection import Selection, on_image, select_labelled
+from fabc_dask.runtime.images import on_image, open_labelled
 from fabc_dask.scoring.overlap import Confusion
 from fabc_dask.store.dataset import LabelledImage
+from fabc_dask.tuning.images import LabelledImages
 
 SIZE_FREE = (
     *("vessel_density", "fractal_dimension", "calibre_fov", "tortuosity"),
@@ -130,15 +131,23 @@ def print_flagging(table: pd.DataFrame) -> None:
     print(f"Of those that lose under 0.05, {table['flagged'][table['loss'] < 0.05].mean():.0%} are not good")
 
 
+def _whole(function: Callable[..., Rows], photograph: Any, fov: Any, labels: Any, model: Model) -> Rows:
+    return function(LabelledImage(photograph, fov, labels), model)
+
+
 def _table(
-    client: Client, function: Callable[..., Rows], model: Model, sets: dict[str, Selection], each: int | None
+    client: Client,
+    function: Callable[..., Rows],
+    model: Model,
+    sets: dict[str, LabelledImages],
+    each: int | None,
 ) -> pd.DataFrame:
     """The rows of `function` for `each` images spread over every set, or for all."""
     futures = {}
     for name, selection in sets.items():
         count = len(selection)
         for i in np.unique(np.linspace(0, count - 1, each or count).round().astype(int)):
-            task = partial(on_image(function, selection, i), model)
+            task = partial(on_image(partial(_whole, function), selection, i), model)
             futures[name, i] = client.submit(task, pure=False)
     done = client.gather(futures)
     return pd.DataFrame(
@@ -157,8 +166,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, connect(Cluster()) as client:
         for name in SETS:
             fabc_dask.ingest(options.data / name, store := Path(scratch, name))
-            labelled = select_labelled(store, None)
-            sets[name] = labelled.where(labelled.table["split"] != "training")
+            labelled = open_labelled(store, None)
+            sets[name] = labelled.take((labelled.table["split"] != "training").to_numpy())
         print_agreement(_table(client, _untouched, model, sets, None))
         three = {name: sets[name] for name in SETS[:3]}
         print_stability(_table(client, _changed, model, three, options.changed))

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fabc_dask.boosting.binning import Bytes
 from fabc_dask.boosting.histogram import Integers, accumulate, empty_histogram
 from fabc_dask.boosting.rounds import Rounds
-from fabc_dask.boosting.shards import BinnedSamples, Shard
+from fabc_dask.boosting.shards import FOLDS_AT_ONCE, BinnedSamples, Shard
 from fabc_dask.boosting.stumps import Stumps
 from fabc_dask.errors import FabcError
 from fabc_dask.jit import kernel
@@ -26,8 +26,6 @@ MAX_SAMPLES = 2**28
 # A class's total weight stays low enough not to overflow, and high enough for rounding not to count.
 LOWEST_TOTAL, HIGHEST_TOTAL, RESET_TOTAL = 2.0**46, 2.0**61, 2.0**54
 SMALLEST_ERROR = 1e-10
-# Each fold takes 8 bytes a sample.
-FOLDS_AT_ONCE = 64
 MARGIN_BINS = 4096
 BLOCK_SAMPLES = 4096
 
@@ -206,7 +204,7 @@ def most_accurate_thresholds(
     for model in models:
         cuts = (samples.edges[model.features] < model.cuts[:, None]).sum(axis=1)
         binned.append(Stumps(model.features, cuts.astype(np.float32), model.votes))
-    leads = sum(samples.executor.run(_negative_lead_by_margin, samples.shards, binned, held_out))
+    leads = samples.executor.add_up(_negative_lead_by_margin, samples.shards, binned, held_out).total
     tops = (np.cumsum(leads, axis=1).argmax(axis=1) + 1) / MARGIN_BINS
     return [float((2 * top - 1) * np.abs(model.votes).sum()) for top, model in zip(tops, models, strict=True)]
 

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from fabc_dask.jit import kernel
 
 BLOCK_SAMPLES = 512
+# Finite, since a model may cut there, and its file holds only finite numbers.
+ABOVE_ALL = 3e38
 
 Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
@@ -19,11 +21,11 @@ Bytes = NDArray[np.uint8]
 def find_edges(draws: Sequence[Floats], bins: int) -> Floats:
     """Edges (feature, bins - 1) that give the pooled (sample, feature) draws equally full bins.
 
-    `bins` is a power of two up to 256. A feature with few distinct values has its last edges infinite.
+    `bins` is a power of two up to 256. A feature with few distinct values has `ABOVE_ALL` as its last edges.
     """
     columns = np.concatenate(draws).T.copy()
     columns.sort(axis=1)
-    edges = np.full((len(columns), bins - 1), np.inf, np.float32)
+    edges = np.full((len(columns), bins - 1), ABOVE_ALL, np.float32)
     for feature, quantiles in enumerate(columns[:, np.arange(1, bins) * columns.shape[1] // bins]):
         distinct = np.unique(quantiles)
         edges[feature, : len(distinct)] = distinct

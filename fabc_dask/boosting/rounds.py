@@ -4,14 +4,15 @@ A shard's state follows from its samples and the steps so far. So a shard that w
 that is asked for the same round twice, replays them and gives the same answer.
 """
 
-import operator
 import uuid
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any, Protocol
 
+from fabc_dask.boosting.executor import Sum
 from fabc_dask.boosting.histogram import Integers
 from fabc_dask.boosting.shards import BinnedSamples, Shard
+
+MOST_REPLAYS_IN_A_ROW = 12
 
 
 class State(Protocol):
@@ -28,16 +29,22 @@ class Rounds:
         self._samples, self._start = samples, start
         self._run = uuid.uuid4().hex
         self._steps: list[Any] = []
+        self._replays: dict[int, int] = {}
 
     def advance(self, step: Any) -> Integers:
         """Apply `step` to every shard, and sum their histograms."""
         self._steps.append(step)
         executor, shards = self._samples.executor, self._samples.shards
         done = len(self._steps) - 1
-        reports = executor.run(_continue, shards, self._run, done, step) if done else [None] * len(shards)
-        if behind := [shard for shard, report in zip(shards, reports, strict=True) if report is None]:
-            reports += executor.run(_replay, behind, self._run, self._start, self._steps)
-        return reduce(operator.add, (report for report in reports if report is not None))
+        nothing = Sum(silent=tuple(shards))
+        total, behind = executor.add_up(_continue, shards, self._run, done, step) if done else nothing
+        # A worker that is short of memory drops its shard's state in every round, each slower than the last.
+        self._replays = {id(shard): self._replays.get(id(shard), 0) + 1 for shard in behind}
+        if max(self._replays.values(), default=0) > MOST_REPLAYS_IN_A_ROW:
+            raise MemoryError("a shard does not stay in memory")
+        if behind:
+            return total + executor.add_up(_replay, behind, self._run, self._start, self._steps).total
+        return total
 
 
 def _continue(shard: Shard, run: str, done: int, step: Any) -> Integers | None:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -13,6 +13,14 @@ from numpy.typing import NDArray
 from fabc_dask.boosting.binning import Bytes, Floats, bin_values, find_edges
 from fabc_dask.boosting.executor import Executor, Handle
 from fabc_dask.boosting.histogram import Words, pack
+
+# Each takes 8 bytes a sample.
+FOLDS_AT_ONCE = 64
+
+
+def shard_bytes(samples: int, features: int, folds: int = 1) -> int:
+    """The bins twice over, the labels, priors and groups, and a learner's weights and scratch space."""
+    return samples * (features + 8 * -(-features // 8) + 12 + 13 + 8 * min(folds, FOLDS_AT_ONCE))
 
 
 class Samples(NamedTuple):
@@ -32,8 +40,11 @@ class Samples(NamedTuple):
 class Shard:
     """One worker's (feature, sample) bins, and the state that the rounds so far have left there."""
 
-    def __init__(self, columns: Bytes, labels: np.ndarray, priors: Floats, groups: NDArray[np.int32]) -> None:
+    def __init__(
+        self, columns: Bytes, labels: np.ndarray, priors: Floats, groups: NDArray[np.int32], folds: int = 1
+    ) -> None:
         self.columns, self.labels, self.priors, self.groups = columns, labels, priors, groups
+        self.folds = folds
         self.lock = threading.Lock()
         self.state: Any = None
         self.position: tuple[str, int] | None = None
@@ -43,10 +54,11 @@ class Shard:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The state is left behind: replaying the rounds rebuilds it.
-        return Shard, self.arrays()
+        return Shard, (*self.arrays(), self.folds)
 
     def __sizeof__(self) -> int:
-        return self.columns.nbytes + sum(array.nbytes for array in self.arrays())
+        # Dask asks once, before any round, so this counts what the rounds will add.
+        return shard_bytes(len(self.labels), len(self.columns), self.folds)
 
     @cached_property
     def words(self) -> Words:
@@ -62,13 +74,18 @@ class BinnedSamples:
     edges: Floats
 
 
-def bin_samples(executor: Executor, samples: Sequence[Handle], bins: int = 256) -> BinnedSamples:
-    """Bin each group's `Samples`, and merge them to one shard a worker. A group is known by its position."""
+def bin_samples(
+    executor: Executor, samples: Sequence[Handle], bins: int = 256, folds: int = 1
+) -> BinnedSamples:
+    """Bin each group's `Samples`, and merge them to one shard a worker. A group is known by its position.
+
+    `folds` are to be boosted together on the shards.
+    """
     edges = executor.submit(
         find_edges, [executor.submit(attrgetter("unlabelled"), part) for part in samples], bins
     )
     binned = [executor.submit(_bin_group, part, edges, group) for group, part in enumerate(samples)]
-    return BinnedSamples(executor, executor.merge(_join, binned), executor.gather([edges])[0])
+    return BinnedSamples(executor, executor.merge(partial(_join, folds), binned), executor.gather([edges])[0])
 
 
 def _bin_group(samples: Samples, edges: Floats, group: int) -> Shard:
@@ -77,5 +94,8 @@ def _bin_group(samples: Samples, edges: Floats, group: int) -> Shard:
     return Shard(bin_values(samples.values, edges), samples.labels, priors, np.full(count, group, np.int32))
 
 
-def _join(shards: list[Shard]) -> Shard:
-    return Shard(*(np.concatenate(field, axis=-1) for field in zip(*map(Shard.arrays, shards), strict=True)))
+def _join(folds: int, shards: list[Shard]) -> Shard:
+    columns, labels, priors, groups = (
+        np.concatenate(field, axis=-1) for field in zip(*map(Shard.arrays, shards), strict=True)
+    )
+    return Shard(columns, labels, priors, groups, folds)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -15,14 +14,12 @@ from fabc_dask.errors import FabcError
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.protocol import Method
 from fabc_dask.methods.registry import make_method
-from fabc_dask.report.comparison import SECOND_OBSERVER, Comparison
+from fabc_dask.report.comparison import Comparison
 from fabc_dask.report.comparison_page import comparison_page
+from fabc_dask.report.error_picture import error_picture
 from fabc_dask.runtime.cluster import Cluster
-from fabc_dask.runtime.selection import Selection, select_labelled
-from fabc_dask.runtime.study import fit_models, open_study, subject_numbers
-from fabc_dask.runtime.trials import Trial, draw_errors, run_trials
-from fabc_dask.scoring.roc import FALSE_POSITIVE_RATES
-from fabc_dask.scoring.splits import Split, make_splits
+from fabc_dask.runtime.images import open_labelled
+from fabc_dask.runtime.study import open_study
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import (
     AnyModels,
@@ -33,32 +30,17 @@ from fabc_dask.settings.kinds import (
     Seed,
     Splits,
 )
-from fabc_dask.store.folder import absolute
-from fabc_dask.store.folds import write_table
+from fabc_dask.store.folder import Folder, absolute
 from fabc_dask.store.models import load_model
-from fabc_dask.store.records import fingerprint
+from fabc_dask.store.records import write_table
+from fabc_dask.tuning.comparison import SECOND_OBSERVER, DataSet, draw_errors, plan_trials, run_trials
+from fabc_dask.tuning.study import fingerprint, images_setting
 
 # Vostatek et al. ran one fixed model of Sofka's method, and the cascade is slow to train.
 DEFAULT_METHODS, DEFAULT_MODELS = ("fabc", "soares", "bankhead", "nguyen"), ("cascade", "sofka")
 PAGE, TABLES = "report.html", ("summary", "subsets", "paired", "transfer", "scores")
 FILES = (PAGE, *(f"{table}.csv" for table in TABLES))
 MAX_REPEATS = 1000
-
-
-class DataSet(NamedTuple):
-    name: str
-    selection: Selection
-    subjects: np.ndarray
-    splits: list[Split]
-
-    @property
-    def tested(self) -> np.ndarray:
-        return np.unique(np.concatenate([split.test for split in self.splits]))
-
-    def unseen(self, model: Model, positions: np.ndarray) -> np.ndarray:
-        """Those of `positions` of whose subjects the model has trained on no image."""
-        seen = self.selection.table["digest"].isin([image.digest for image in model.training_images])
-        return positions[~np.isin(self.subjects[positions], self.subjects[seen.to_numpy()])]
 
 
 @command(says=lambda result, given: f"{result}\nThe report is at {os.path.join(given['out'], PAGE)}")
@@ -130,60 +112,28 @@ def compare(
         published=published,
     )
     given = _name_models(models if methods or models else DEFAULT_MODELS, taken=[*unfitted, SECOND_OBSERVER])
-    sets = [
-        _open(name, store, _by_set(splits, named).get(name), repeats, seed) for name, store in named.items()
-    ]
+    kinds, folder = {name: _by_set(splits, named).get(name) for name in named}, Folder.at(out)
+    sets = [DataSet(name, open_labelled(named[name], None), kinds[name], repeats, seed) for name in named]
+    images = [each.images for each in sets]
+    every = [each.parameters for by_set in unfitted.values() for each in by_set.values()]
     settings = {
+        "output": "compare",
         "methods": list(unfitted),
-        "parameters": fingerprint(
-            [
-                each.parameters.model_dump(mode="json")
-                for by_set in unfitted.values()
-                for each in by_set.values()
-            ]
-        ),
+        "parameters": fingerprint([each.model_dump(mode="json") for each in every]),
         "models": {name: model.digest for name, model in given.items()},
-        "splits": {each.name: _by_set(splits, named).get(each.name) for each in sets},
+        "splits": kinds,
         "repeats": repeats,
         "seed": seed,
         "transfer": transfer,
+        "images": images_setting(images),
     }
-    with open_study(out, "compare", settings, FILES, [each.selection for each in sets], cluster) as study:
-        trials, notes = [], [f"{each.name}: {note}" for each in sets for note in each.selection.notes()]
-        for name, by_set in unfitted.items():
-            for home in sets:
-                fitted = fit_models(
-                    study, home.selection, by_set[home.name], [split.training for split in home.splits]
-                )
-                for split, model in zip(home.splits, fitted, strict=True):
-                    trials += _trials(name, home.name, split.repeat, model, home, split.test)
-                for away in sets if transfer else ():
-                    if away is not home:
-                        trials += _trials(name, home.name, 0, fitted[0], away, away.tested)
-        for name, model in given.items():
-            for each in sets:
-                unseen = _trials(name, "", 0, model, each, each.tested)
-                trials += unseen
-                if seen := len(each.tested) - len(unseen):
-                    notes.append(
-                        f"{each.name}: {name} trained on the subjects of {seen} test images, "
-                        "which its figures leave out."
-                    )
-        if "sofka" in (*unfitted, *(model.method for model in given.values())):
-            notes.append("sofka is a reconstruction after Sofka and Stewart, not their program.")
-        if not trials:
-            raise FabcError("the models trained on all the test images")
-        scores = run_trials(study, trials)
-        rates = pd.DataFrame(
-            scores.pop("true_positive_rates").dropna().tolist(),
-            scores.index[scores["method"] != SECOND_OBSERVER],
-            FALSE_POSITIVE_RATES,
-        )
-        comparison = Comparison(scores, rates, _published(published, named), notes)
-        pictures = draw_errors(study, [trials[row] for row in comparison.extremes.index])
+    with open_study(images, cluster, folder, settings, FILES) as study:
+        trials, notes = plan_trials(study, sets, unfitted, given, transfer=transfer)
+        comparison = Comparison(*run_trials(study, trials), _published(published, named), notes)
+        pictures = draw_errors(study, [trials[row] for row in comparison.extremes.index], error_picture)
         for table in TABLES:
-            write_table(study.folder, f"{table}.csv", getattr(comparison, table).pipe(_indexed))
-        described = {each.name: _describe(each) for each in sets}
+            write_table(folder, f"{table}.csv", getattr(comparison, table).pipe(_indexed))
+        described = {each.name: each.describe() for each in sets}
         chosen = {
             name: {
                 home: each.parameters.model_dump(mode="json", exclude_defaults=True)
@@ -191,7 +141,7 @@ def compare(
             }
             for name, by_set in unfitted.items()
         }
-        study.folder.write(PAGE, comparison_page(comparison, pictures, described, chosen).encode())
+        folder.write(PAGE, comparison_page(comparison, pictures, described, chosen).encode())
     return comparison
 
 
@@ -274,39 +224,6 @@ def _name_models(models: Sequence[Any], taken: Sequence[str]) -> dict[str, Model
             label, number = f"{name} (model{f' {number}' if number > 1 else ''})", number + 1
         named[label] = load_model(model)
     return named
-
-
-def _open(name: str, store: Any, kind: str | int | None, repeats: int, seed: int) -> DataSet:
-    selection = select_labelled(store, None)
-    try:
-        subjects = subject_numbers(selection)
-        return DataSet(
-            name,
-            selection,
-            subjects,
-            make_splits(kind, selection.table["split"].tolist(), subjects, repeats, seed),
-        )
-    except FabcError as error:
-        raise FabcError(f"cannot split {name}: {error}") from None
-
-
-def _trials(
-    name: str, trained_on: str, repeat: int, model: Model, on: DataSet, positions: np.ndarray
-) -> list[Trial]:
-    return [
-        Trial(name, trained_on, on.name, repeat, model, on.selection, position, int(on.subjects[position]))
-        for position in on.unseen(model, positions).tolist()
-    ]
-
-
-def _describe(data: DataSet) -> dict[str, int]:
-    return {
-        "labelled images": len(data.selection),
-        "subjects": len(set(data.subjects)),
-        "splits": len(data.splits),
-        "training images in a split": round(np.mean([len(split.training) for split in data.splits])),
-        "images tested": len(data.tested),
-    }
 
 
 def _indexed(table: pd.DataFrame) -> pd.DataFrame:

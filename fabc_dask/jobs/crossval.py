@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 import hashlib
-from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from fabc_dask.methods.model import Model
-from fabc_dask.methods.protocol import Method
 from fabc_dask.methods.registry import make_method, method_type
 from fabc_dask.report.evaluation import Evaluation
 from fabc_dask.report.roc_file import check_plot_path, save_roc
-from fabc_dask.runtime.batch.engine import claim_output
-from fabc_dask.runtime.cluster import Cluster, connect
-from fabc_dask.runtime.labelled import assess_images, fit_folds
-from fabc_dask.runtime.selection import Selection, select_labelled
-from fabc_dask.scoring.assessment import Assessment
-from fabc_dask.scoring.folds import assign_folds
+from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.runtime.images import open_labelled
+from fabc_dask.runtime.study import open_study
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import MethodName, Name, OutputFile, OutputFolder, Parameters, Seed, Store
-from fabc_dask.store import folds as kept
-from fabc_dask.store.arrays import FORMAT_VERSION
 from fabc_dask.store.folder import Folder
+from fabc_dask.store.models import model_bytes
+from fabc_dask.store.png import write_png
+from fabc_dask.store.records import write_table
+from fabc_dask.store.results import png_key
+from fabc_dask.tuning.study import assess_images, fit_folds
+
+FOLDS, SCORES, SUMMARY, ROC, MODELS = "folds.csv", "scores.csv", "summary.json", "roc.png", "models"
+FILES = (FOLDS, SCORES, SUMMARY, ROC, MODELS, "masks")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,74 +84,43 @@ def crossval(
     """
     defaults = method_type(method).leave_one_out if folds is None else {}
     unfitted = make_method(method, {"seed": seed, **defaults, **(parameters or {})})
-    selection = select_labelled(store, split)
+    images, folder = open_labelled(store, split), None if out is None else Folder.at(out)
     if roc is not None:
         check_plot_path(roc)
-    table = selection.table
-    fold_of = assign_folds(table["subject"].tolist(), table["digest"].tolist(), folds, seed)
-    index = table[["split", "subject", "subset"]].assign(fold=fold_of)
-    notes = selection.notes()
-    if unknown := int((table["subject"] == "").sum()):
+    fold_of = images.folds(folds, seed)
+    index, notes = images.index.assign(fold=fold_of), list(images.notes)
+    if unknown := int((index["subject"] == "").sum()):
         notes.append(
-            f"The subject is unknown for {unknown} of {len(table)} images. Each counts as its own subject, "
+            f"The subject is unknown for {unknown} of {len(index)} images. Each counts as its own subject, "
             "so two images of one person may be in different folds."
         )
-
-    folder = None if out is None else Folder.at(out)
-    settings = _settings(unfitted, table.assign(fold=fold_of), folds, seed)
-    with claim_output(folder, "crossval", settings, needs=kept.NAMES) if folder else nullcontext():
+    content = images.table[["digest", "label_digest"]].assign(fold=fold_of).to_csv(lineterminator="\n")
+    settings = {
+        "output": "crossval",
+        "method": unfitted.name,
+        **unfitted.parameters.model_dump(mode="json"),
+        "folds": folds,
+        "fold_seed": seed,
+        "images": hashlib.sha256(content.encode()).hexdigest()[:32],
+    }
+    keys, masks = [f"image {i}" for i in range(len(index))], [png_key("mask", name) for name in index.index]
+    with open_study([images], cluster, folder, settings, FILES) as study:
         if folder:
-            kept.write_table(folder, kept.FOLDS, index)
-        models, assessments = _run_folds(selection, unfitted, fold_of, folder, cluster)
-        evaluation = Evaluation.collect(index, assessments, {"unlabelled": selection.unlabelled}, notes)
+            write_table(folder, FOLDS, index)
+        models = fit_folds(study, images, unfitted, fold_of)
         if folder:
-            kept.write_table(folder, kept.SCORES, evaluation.images)
-            folder.write(kept.SUMMARY, evaluation.to_json().encode())
-            save_roc(evaluation, folder / kept.ROC)
+            for fold, model in enumerate(models):
+                folder.write(f"{MODELS}/fold-{fold:02d}.json", model_bytes(model))
+            for key, mask in zip(keys, masks, strict=True):
+                if key in study.records and not folder.exists(mask):
+                    del study.records[key]
+        keep = (lambda i, mask: write_png(folder, masks[i], mask)) if folder else None
+        assessments = assess_images(study, images, [models[fold] for fold in fold_of], keys, keep)
+        evaluation = Evaluation.collect(index, assessments, {"unlabelled": images.unlabelled}, notes)
+        if folder:
+            write_table(folder, SCORES, evaluation.images)
+            folder.write(SUMMARY, evaluation.to_json().encode())
+            save_roc(evaluation, folder / ROC)
     if roc is not None:
         save_roc(evaluation, roc)
     return CrossValidation(**vars(evaluation), models=models)
-
-
-def _settings(method: Method, table: pd.DataFrame, folds: int | None, seed: int) -> dict[str, Any]:
-    """All that decides the result. An output folder keeps to one set."""
-    content = table[["digest", "label_digest", "fold"]].to_csv(lineterminator="\n").encode()
-    return {
-        "output": "crossval",
-        "format": FORMAT_VERSION,
-        "method": method.name,
-        **method.parameters.model_dump(mode="json"),
-        "folds": folds,
-        "fold_seed": seed,
-        "images": hashlib.sha256(content).hexdigest()[:32],
-    }
-
-
-def _run_folds(
-    selection: Selection, method: Method, fold_of: np.ndarray, folder: Folder | None, cluster: Cluster | None
-) -> tuple[list[Model], list[Assessment]]:
-    """Train the folds and score the images that `folder` does not have yet."""
-    folds, names = range(fold_of.max() + 1), list(selection.table.index)
-    models = kept.read_models(folder, folds) if folder else {}
-    assessments = kept.read_assessed(folder, names) if folder else {}
-    if len(models) < len(folds) or len(assessments) < len(names):
-        with connect(cluster, paths=selection.paths) as client:
-            if untrained := [fold for fold in folds if fold not in models]:
-                held_out = [np.flatnonzero(fold_of == fold).tolist() for fold in untrained]
-                images_per_fold = round(len(names) * (1 - 1 / len(folds)))
-                for fold, model in zip(
-                    untrained, fit_folds(client, selection, method, held_out, images_per_fold), strict=True
-                ):
-                    models[fold] = model
-                    if folder:
-                        kept.write_model(folder, fold, model)
-            unscored = {
-                i: models[fold].fitted for i, fold in enumerate(fold_of.tolist()) if i not in assessments
-            }
-            for i, assessment, mask in assess_images(
-                client, selection, unscored, with_masks=folder is not None
-            ):
-                assessments[i] = assessment
-                if folder and mask is not None:
-                    kept.write_assessed(folder, i, names[i], assessment, mask)
-    return [models[fold] for fold in folds], [assessments[i] for i in range(len(names))]

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from fabc_dask.errors import FabcError
 from fabc_dask.report.evaluation import Evaluation
 from fabc_dask.report.roc_file import check_plot_path, save_roc
-from fabc_dask.runtime.cluster import Cluster, connect
-from fabc_dask.runtime.labelled import assess_images
-from fabc_dask.runtime.selection import select_labelled
+from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.runtime.images import open_labelled
+from fabc_dask.runtime.study import open_study
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import AnyModel, Name, OutputFile, Store
 from fabc_dask.store.models import DEFAULT_MODEL, load_model
+from fabc_dask.tuning.study import assess_images
 
 
 @command(json=True)
@@ -35,7 +35,7 @@ def evaluate(
     split : str, optional
         Only the images of this split.
     include_training : bool
-        Also score images that the model trained on.
+        Also score the images and subjects that the model trained on.
     roc : path, optional
         Draw the ROC curves to a PNG, SVG or PDF file.
     workers : int, optional
@@ -54,31 +54,14 @@ def evaluate(
     >>> len(evaluation.images)
     2
     """
-    loaded, selection = load_model(model), select_labelled(store, split)
+    loaded = load_model(model)
+    images, trained_on = open_labelled(store, split).for_scoring(loaded, include_training=include_training)
     if roc is not None:
         check_plot_path(roc)
-    notes = selection.notes()
-    seen = selection.table["digest"].isin([image.digest for image in loaded.training_images])
-    left_out = {
-        "trained_on": [] if include_training else list(seen.index[seen]),
-        "unlabelled": selection.unlabelled,
-    }
-    if include_training and seen.any():
-        notes.append(f"The model trained on {seen.sum()} of these images, which flatters it.")
-    elif seen.all():
-        raise FabcError(
-            f"the model trained on all {len(seen)} images: choose another split, or include training images"
-        )
-    elif seen.any():
-        notes.append(f"Left out because the model trained on them: {seen.sum()}.")
-        selection = selection.where(~seen)
-    methods = dict.fromkeys(range(len(selection)), loaded.fitted)
-    with connect(cluster, paths=selection.paths) as client:
-        assessments = {
-            position: figures for position, figures, _ in assess_images(client, selection, methods)
-        }
-    index = selection.table[["split", "subject", "subset"]]
-    evaluation = Evaluation.collect(index, [assessments[position] for position in methods], left_out, notes)
+    with open_study([images], cluster) as study:
+        assessments = assess_images(study, images, [loaded] * len(images))
+    left_out = {"trained_on": trained_on, "unlabelled": images.unlabelled}
+    evaluation = Evaluation.collect(images.index, assessments, left_out, images.notes)
     if roc is not None:
         save_roc(evaluation, roc)
     return evaluation

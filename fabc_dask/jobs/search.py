@@ -2,36 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
 from fabc_dask.errors import FabcError
-from fabc_dask.methods.model import Model, TrainingImage
 from fabc_dask.methods.protocol import Method
 from fabc_dask.report.evaluation import Evaluation
 from fabc_dask.report.search import Search
 from fabc_dask.runtime.cluster import Cluster
-from fabc_dask.runtime.executor import send
-from fabc_dask.runtime.labelled import ClusterTraining, assess_images
-from fabc_dask.runtime.progress import progress
-from fabc_dask.runtime.selection import Selection, on_image, select_labelled
-from fabc_dask.runtime.study import Study, fit_models, image_key, open_study, subject_numbers, subset
-from fabc_dask.scoring.assessment import Assessment
-from fabc_dask.scoring.folds import assign_folds
-from fabc_dask.scoring.splits import make_splits
+from fabc_dask.runtime.images import open_labelled
+from fabc_dask.runtime.study import open_study
+from fabc_dask.scoring.splits import holds_back_unnamed
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import Grid, MethodName, Name, Option, OutputFolder, Parameters, Seed, Store
-from fabc_dask.store.dataset import LabelledImage
-from fabc_dask.store.folds import write_table
+from fabc_dask.store.folder import Folder
 from fabc_dask.store.models import model_bytes
-from fabc_dask.store.records import fingerprint
+from fabc_dask.store.records import write_table
 from fabc_dask.tuning.grid import expand_grid
-from fabc_dask.tuning.sharing import fit_each
-from fabc_dask.tuning.sweep import FIGURES, Family, families, grouped, sweep
+from fabc_dask.tuning.search import hold_out, mean_figures
+from fabc_dask.tuning.study import assess_images, fingerprint, fit_models, images_setting
 
 HELD_OUT, IN_SAMPLE = PROTOCOLS = ("held-out", "in-sample")
 CRITERIA = ("accuracy", "dice", "kappa", "mcc")
@@ -103,46 +95,38 @@ def search(
     points = check_settings(
         method=method, grid=grid, parameters=parameters, protocol=protocol, criterion=criterion
     )
-    tuning = selection = select_labelled(store, split)
-    held_out, notes = None, selection.notes()
-    if protocol == HELD_OUT:
-        try:
-            parts = make_splits(None, selection.table["split"].tolist(), subject_numbers(selection), 1, seed)[
-                0
-            ]
-        except FabcError as error:
-            raise FabcError(f"cannot hold images out: {error}") from None
-        tuning, held_out = subset(selection, parts.training), subset(selection, parts.test)
-    else:
-        notes.append(IN_SAMPLE_NOTE)
-    fold_of = np.zeros(len(tuning), np.intp)
-    if any(point.learns for point in points):
-        fold_of = assign_folds(tuning.table["subject"].tolist(), tuning.table["digest"].tolist(), folds, seed)
-
-    described = [point.parameters.model_dump(mode="json") for point in points]
+    images, folder = open_labelled(store, split), Folder.at(out)
+    tuning, held_out = hold_out(images, seed) if protocol == HELD_OUT else (images, None)
+    learns = any(point.learns for point in points)
+    fold_of = tuning.folds(folds, seed) if learns else np.zeros(len(tuning), np.intp)
     settings = {
+        "output": "search",
         "method": method,
-        "grid": fingerprint(described),
+        "grid": fingerprint([point.parameters.model_dump(mode="json") for point in points]),
         "protocol": protocol,
         "criterion": criterion,
+        "folds": folds,
+        "seed": seed,
+        "images": images_setting([images]),
     }
-    with open_study(
-        out, "search", {**settings, "folds": folds, "seed": seed}, FILES, [selection], cluster
-    ) as study:
-        figures = pd.DataFrame(_mean_figures(study, tuning, points, fold_of), columns=FIGURES)
-        values = {name: [dict(point.parameters)[name] for point in points] for name in grid}
-        table = pd.DataFrame(values).join(figures).sort_values(criterion, ascending=False, kind="stable")
-        [fitted] = fit_models(study, tuning, points[table.index[0]], [np.arange(len(tuning))])
-        # Even a method that learns nothing has now been tuned to these images.
-        seen = tuple(TrainingImage(str(name), digest) for name, digest in tuning.table["digest"].items())
-        model = Model(fitted.fitted, seen)
-        test = None if held_out is None else _evaluate(study, held_out, model)
+    if held_out is not None and holds_back_unnamed(images.table["split"].tolist()):
+        settings["held_out"] = images_setting([held_out])
+    with open_study([images], cluster, folder, settings, FILES) as study:
+        values = pd.DataFrame({name: [dict(point.parameters)[name] for point in points] for name in grid})
+        table = values.join(mean_figures(study, tuning, points, fold_of))
+        table = table.sort_values(criterion, ascending=False, kind="stable")
+        [best] = fit_models(study, tuning, points[table.index[0]])
+        model = tuning.model(best.fitted)  # Even one that learns nothing has been tuned to these images.
+        test, notes = None, [*images.notes, *[IN_SAMPLE_NOTE] * (held_out is None)]
+        if held_out is not None:
+            assessments = assess_images(study, held_out, [model] * len(held_out))
+            test = Evaluation.collect(held_out.index, assessments, {"unlabelled": images.unlabelled}, [])
         result = Search(table.reset_index(drop=True), model, test, notes)
         as_text = result.points.map(lambda value: str(list(value)) if isinstance(value, tuple) else value)
         as_text = as_text.astype({name: "string" for name in grid if as_text[name].dtype == object})
-        write_table(study.folder, POINTS, as_text.set_axis(pd.RangeIndex(1, len(table) + 1, name="rank")))
-        study.folder.write(MODEL, model_bytes(model))
-        study.folder.write(SUMMARY, result.to_json().encode())
+        write_table(folder, POINTS, as_text.set_axis(pd.RangeIndex(1, len(table) + 1, name="rank")))
+        folder.write(MODEL, model_bytes(model))
+        folder.write(SUMMARY, result.to_json().encode())
     return result
 
 
@@ -160,67 +144,3 @@ def check_settings(
         if value not in choices:
             raise FabcError(f"{name} is {value!r}, but must be one of {', '.join(choices)}")
     return expand_grid(method, grid, parameters or {})
-
-
-def _mean_figures(
-    study: Study, tuning: Selection, points: Sequence[Method], fold_of: np.ndarray
-) -> np.ndarray:
-    """(point, figure). One task scores all the points on one image."""
-    keys = [fingerprint("sweep", image_key(tuning, i)) for i in range(len(tuning))]
-    if unscored := [i for i, key in enumerate(keys) if key not in study.records]:
-        by_fold = _fit_families(study, tuning, families(points), fold_of)
-        sent = cache(lambda fold: send(study.client, by_fold[fold]))
-        calls = {keys[i]: (on_image(_sweep, tuning, i), sent(fold_of[i])) for i in unscored}
-        for key, figures in study.run("Searching", calls):
-            study.records[key] = figures
-    total, count = np.zeros((2, len(points), len(FIGURES)))
-    for figures in map(study.records.__getitem__, keys):
-        total += np.nan_to_num(figures)
-        count += ~np.isnan(figures)
-    return np.divide(total, count, out=np.full_like(total, np.nan), where=count > 0)
-
-
-def _sweep(image: LabelledImage, fitted: Sequence[Family]) -> np.ndarray:
-    return sweep(fitted, image.photograph, image.fov, np.asarray(image.labels[0]))
-
-
-def _fit_families(
-    study: Study, tuning: Selection, unfitted: Sequence[Family], fold_of: np.ndarray
-) -> list[list[Family]]:
-    """For each fold, the families, fitted without that fold's images."""
-    held_out = [np.flatnonzero(fold_of == fold).tolist() for fold in range(fold_of.max() + 1)]
-
-    def key(method: Method) -> str:
-        return fingerprint("folds", method.parameters.model_dump(mode="json"))
-
-    todo = [
-        family.method
-        for family in unfitted
-        if family.method.learns and key(family.method) not in study.records
-    ]
-    training = ClusterTraining(study.client, tuning, held_out, round(len(tuning) * (1 - 1 / len(held_out))))
-    with progress("Fitting", len(todo)) as advance:
-        for alike in grouped(todo, lambda method: (method.parameters.fov_diameter, method.parameters.seed)):
-            for method, fitted in zip(alike, fit_each(alike, training), strict=True):
-                study.records[key(method)] = [fold.learned() for fold in fitted]
-                advance(1)
-
-    def fitted_folds(family: Family) -> list[Family]:
-        if not (method := family.method).learns:
-            return [family] * len(held_out)
-        return [
-            family._replace(method=type(method)(method.parameters, each))
-            for each in study.records[key(method)]
-        ]
-
-    return [list(fold) for fold in zip(*map(fitted_folds, unfitted), strict=True)]
-
-
-def _evaluate(study: Study, test: Selection, model: Model) -> Evaluation:
-    keys = [fingerprint("test", model.digest, image_key(test, i)) for i in range(len(test))]
-    if unscored := {i: model.fitted for i, key in enumerate(keys) if key not in study.records}:
-        for position, assessment, _ in assess_images(study.client, test, unscored):
-            study.records[keys[position]] = assessment
-    assessments = [Assessment(*study.records[key]) for key in keys]
-    index = test.table[["split", "subject", "subset"]]
-    return Evaluation.collect(index, assessments, {"unlabelled": test.unlabelled}, [])

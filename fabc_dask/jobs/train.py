@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from fabc_dask.errors import FabcError
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.registry import make_method
-from fabc_dask.runtime.cluster import Cluster, connect
-from fabc_dask.runtime.labelled import fit_folds
+from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.runtime.images import open_labelled
 from fabc_dask.runtime.progress import logger
-from fabc_dask.runtime.selection import select_labelled
+from fabc_dask.runtime.study import open_study
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import MethodName, Name, NewModel, Parameters, Stores
 from fabc_dask.store.models import check_model_path, save_model
+from fabc_dask.tuning.study import fit_models
 
 
 @command(
@@ -36,7 +36,7 @@ def train(
     method : str
         The method to train.
     split : str, optional
-        Train on this split, or on 'all'. By default, on all but 'test'.
+        Train on this split, or on 'all'. By default, on images whose split is 'training' or empty.
     parameters : dict, optional
         Set a parameter of the method, such as rounds=200.
     out : path, optional
@@ -57,19 +57,13 @@ def train(
     6
     """
     unfitted = make_method(method, parameters or {})
-    selection = select_labelled(stores, split)
-    notes = selection.notes()
-    if split is None and (is_test := selection.table["split"] == "test").any():
-        if is_test.all():
-            raise FabcError("every labelled image is in the split 'test': name that split to train on it")
-        notes.append(f"Left out as test images: {is_test.sum()}.")
-        selection = selection.where(~is_test)
+    images = open_labelled(stores, split).for_training(split)
     if out is not None:
         check_model_path(out)
-    for note in notes:
+    for note in images.notes:
         logger.warning("%s", note)
-    with connect(cluster, paths=selection.paths) as client:
-        [model] = fit_folds(client, selection, unfitted, [()], len(selection))
+    with open_study([images], cluster) as study:
+        [model] = fit_models(study, images, unfitted)
     if out is not None:
         save_model(model, out)
     return model

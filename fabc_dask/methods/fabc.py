@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
 from fabc_dask.boosting.adaboost import MAX_SAMPLES, fit_adaboost, most_accurate_thresholds
-from fabc_dask.boosting.shards import bin_samples
+from fabc_dask.boosting.shards import bin_samples, shard_bytes
 from fabc_dask.boosting.stumps import Stumps
 from fabc_dask.features.names import FEATURE_NAMES
 from fabc_dask.features.stack import HALO, feature_stack, frangi_constant
@@ -81,8 +81,11 @@ class Fabc(Method):
 
     def fit(self, training: Training) -> list[Self]:
         parameters, held_out = self.parameters, training.held_out
+        count = parameters.samples * training.image_count // training.images_per_fold
+        features = len(self.feature_names)
+        training.executor.expect(shared=4 * count * features + shard_bytes(count, features, len(held_out)))
         drawn = training.sample(self, InProportion(parameters.samples, training.images_per_fold))
-        samples = bin_samples(training.executor, drawn)
+        samples = bin_samples(training.executor, drawn, folds=len(held_out))
         del drawn  # Lets the workers drop the unbinned values.
         with training.progress("Boosting", parameters.rounds * len(held_out)) as advance:
             models = fit_adaboost(samples, held_out, rounds=parameters.rounds, on_round=advance)

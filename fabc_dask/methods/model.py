@@ -6,7 +6,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from fabc_dask.imaging.fov import find_fov, fov_diameter
 from fabc_dask.imaging.scale import Window
 from fabc_dask.methods.protocol import Floats, Mask, Method, Parameters, Prepared
 from fabc_dask.methods.tiles import score_by_tile
+
+if TYPE_CHECKING:
+    from fabc_dask.scoring.subjects import Cohort
 
 
 class Working(NamedTuple):
@@ -88,17 +91,18 @@ class TrainingImage(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A fitted method, and the images that it was fitted to."""
+    """A fitted method, and the images and subjects that it was fitted to."""
 
     fitted: Method
     training_images: tuple[TrainingImage, ...] = ()
+    training_subjects: tuple[Cohort, ...] = ()
 
     @property
     def method(self) -> str:
         return self.fitted.name
 
     def describe(self) -> dict[str, Any]:
-        """Everything about the model, as JSON data."""
+        """Everything about the model but its subjects, as JSON data."""
         return {
             "method": self.method,
             "parameters": self.fitted.parameters.model_dump(mode="json"),
@@ -109,8 +113,9 @@ class Model:
 
     @cached_property
     def digest(self) -> str:
-        """Equal for two models exactly when their content is."""
-        return hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode()).hexdigest()[:32]
+        """Equal for two models exactly when their descriptions are."""
+        text = json.dumps(self.describe(), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
 
     def segment(
         self, photograph: NDArray[np.uint8], fov: Mask | None = None, *, bright_vessels: bool = False

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from fabc_dask.boosting.executor import Executor, Handle
 
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
+Fitted = TypeVar("Fitted")
 # None leaves each photograph at its own scale. TOML has no null, so that is also spelt "native".
 Diameter = Annotated[float | None, BeforeValidator(lambda value: None if value == "native" else value)]
 
@@ -60,14 +61,17 @@ class Training(Protocol):
     held_out: Sequence[Collection[int]]
     # How many images a fold trains on, on average, also counting folds that an earlier run finished.
     images_per_fold: int
+    # The images that some fold trains on.
+    positions: Sequence[int]
 
     def sample(self, method: Method, choose: Chooser) -> list[Handle]:
         """For each image, the `Samples` of the method's features at the chosen pixels."""
 
-    def each(
-        self, function: Callable[..., Any], positions: Sequence[int], seed: Sequence[int], description: str
-    ) -> list[Handle]:
-        """For some images, `function(photograph, fov, label, generator)` at the photograph's own size."""
+    def each(self, function: Callable[..., Any], seed: Sequence[int], description: str) -> list[Handle]:
+        """For the images at `positions`, `function(photograph, fov, label, generator)` at their own size."""
+
+    def by_fold(self, fit: Callable[[Training], Fitted]) -> Iterator[Fitted]:
+        """Call `fit` with a training of each fold alone, as many at once as keep the workers busy."""
 
     def progress(self, description: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
         """Show how far a long step is."""

@@ -1,8 +1,7 @@
-"""Learn filters whose responses make good features for trees.
+"""A small neural network, whose hidden units make good features for trees.
 
-A tree cuts along one feature at a time, so it cannot weigh a hundred noisy pixels together. A second layer of
-filters adds to the first one's rectified responses. Both are fitted so that a weighted sum of the responses
-predicts the labels under the logistic loss.
+A tree cuts along one feature at a time, so it cannot weigh a hundred noisy pixels together. This perceptron
+has two rectified layers, the second adding to the first. It is fitted under the logistic loss.
 """
 
 from collections.abc import Sequence
@@ -41,8 +40,8 @@ def quantise(values: Floats) -> NDArray[np.int16]:
 
 
 @dataclass(frozen=True, eq=False)
-class Filters:
-    """(filter, input) `weights`, a (filter, filter) `second` layer, and a (target, filter) `readout`.
+class Perceptron:
+    """(unit, input) `weights`, a (unit, unit) `second` layer, and a (target, unit) `readout`.
 
     The last column of each is its bias.
     """
@@ -70,8 +69,8 @@ def _add_rectified(products: Floats, layer: Floats, out: Floats) -> None:
             out[row, i] += max(products[row, i] + bias, np.float32(0))
 
 
-def learn_filters(parts: Sequence[Examples], count: int, epochs: float, seed: int) -> Filters:
-    """Fit `count` filters by Adam, in coordinates in which the inputs are uncorrelated."""
+def learn_perceptron(parts: Sequence[Examples], count: int, epochs: float, seed: int) -> Perceptron:
+    """Fit layers of `count` units by Adam, in coordinates in which the inputs are uncorrelated."""
     rng = np.random.default_rng(seed)
     inputs, targets = _mix(parts, rng)
     some = inputs / STEPS_PER_UNIT
@@ -105,7 +104,7 @@ def learn_filters(parts: Sequence[Examples], count: int, epochs: float, seed: in
         optimiser.step(gradients, LEARNING_RATE * min(1, (step + 1) / WARM_UP_STEPS) * (1 - step / steps))
     weights[:] = whitening @ weights
     bias -= mean @ weights
-    return Filters(*(np.ascontiguousarray(np.vstack(pair).T) for pair in zip(layers, biases, strict=True)))
+    return Perceptron(*(np.ascontiguousarray(np.vstack(pair).T) for pair in zip(layers, biases, strict=True)))
 
 
 def _mix(parts: Sequence[Examples], rng: np.random.Generator) -> Examples:
@@ -133,7 +132,7 @@ class _Adam:
 
     def step(self, gradients: list[Floats], rate: float) -> None:
         for (array, decay, mean, square), gradient in zip(self._state, gradients, strict=True):
-            # The tiny terms keep an unused filter's moments from becoming subnormal, which is slow.
+            # The tiny terms keep an unused unit's moments from becoming subnormal, which is slow.
             mean += 0.1 * (gradient - mean) + 1e-20
             square += 0.01 * (gradient**2 - square) + 1e-20
             array -= rate * (mean / (np.sqrt(square) + 1e-7) + decay * array)

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from fabc_dask.scoring.statistics import bootstrap_interval, holm, paired_p_value
+from fabc_dask.tuning.comparison import SECOND_OBSERVER
 
-SECOND_OBSERVER = "second observer"
 FIGURES = ("accuracy", "sensitivity", "specificity", "dice", "auc", "kappa", "mcc")
 TESTED_FIGURES = ("accuracy", "dice", "auc")
 PAIRED_COLUMNS = (

@@ -2,78 +2,147 @@
 
 from __future__ import annotations
 
-import asyncio
 import itertools
+import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from fabc_dask.boosting.executor import SerialExecutor, Sum
+from fabc_dask.runtime.bounded import Window
+from fabc_dask.runtime.memory import MemoryWatch
+from fabc_dask.runtime.tree_sum import answer, shard_keys, sum_from_root
 
 if TYPE_CHECKING:
-    from distributed import Client, Future, Worker
+    from distributed import Client, Future
+
+# Up to this many shards, one hop to the client is quicker than a tree.
+MOST_SHARDS_WITHOUT_TREE = 8
+
+Item = TypeVar("Item")
+
+
+def new_key(name: str) -> str:
+    return f"{name.lower()}-{uuid.uuid4().hex}"
 
 
 def send(client: Client, value: Any) -> Future:
     """Put a value on the cluster once. As a task's result, unlike scattered data, it outlives any worker."""
-    return client.submit(lambda: value, key=f"sent-{uuid.uuid4().hex}")
+    return client.submit(lambda: value, key=new_key("sent"))
 
 
+def finished(
+    ended: Iterable[tuple[Item, Future]], advance: Callable[[int], object] = bool
+) -> Iterator[tuple[Item, Future]]:
+    """Raise a task's error, but leave its result on the worker."""
+    for item, future in ended:
+        if future.status in ("error", "cancelled"):
+            future.result()
+        yield item, future
+        advance(1)
+
+
+@dataclass
 class DaskExecutor:
-    """Every value is the result of a task, so Dask computes it again if its worker is lost."""
+    """Every value is the result of a task, so Dask computes it again if its worker is lost.
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    Waiting ends when `stop` is set. With `alone`, a fold learns in one task.
+    """
+
+    client: Client
+    memory: MemoryWatch
+    stop: threading.Event = field(default_factory=threading.Event)
+    alone: bool = False
+    _root: list[str] = field(default_factory=list)
+
+    def for_fold(self, stop: threading.Event, *, alone: bool) -> DaskExecutor:
+        return replace(self, stop=stop, alone=alone)
+
+    def window(self, advance: Callable[[int], object] = bool) -> Window:
+        def idle() -> None:
+            self._check_stop()
+            advance(0)
+            self.memory.check()
+
+        self._check_stop()
+        return Window(self.client, idle=idle)
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future:
-        return self._client.submit(function, *args, pure=False)
+        return self.client.submit(function, *args, pure=False)
 
     def merge(self, function: Callable[[list[Any]], Any], parts: Sequence[Future]) -> list[Future]:
         """One share for each worker thread. The worker is a preference, not a condition."""
-        threads = self._client.nthreads()
+        threads = self.client.nthreads()
         places = [
             worker
             for turn in range(max(threads.values(), default=0))
             for worker in threads
             if turn < threads[worker]
         ]
-        shares = min(len(parts), len(places) or 1)
-        bounds = [len(parts) * share // shares for share in range(shares + 1)]
+        keys = shard_keys(new_key("shard"), min(len(parts), len(places) or 1))
+        bounds = itertools.pairwise(len(parts) * share // len(keys) for share in range(len(keys) + 1))
         return [
-            self._client.submit(
-                function,
-                list(parts[start:stop]),
-                pure=False,
-                workers=place,
-                allow_other_workers=place is not None,
+            self.client.submit(
+                function, list(parts[start:stop]), key=key, workers=place, allow_other_workers=bool(place)
             )
-            for (start, stop), place in zip(itertools.pairwise(bounds), places or [None], strict=False)
+            for key, (start, stop), place in zip(keys, bounds, places or [None], strict=False)
         ]
 
-    def run(self, function: Callable[..., Any], shards: Sequence[Future], *args: Any) -> list[Any]:
-        """Workers that hold a shard are asked directly, which is much quicker than a task.
+    def add_up(self, function: Callable[..., Any], shards: Sequence[Future], *args: Any) -> Sum:
+        """Many shards are summed in a tree of workers. The few that it misses are asked from here.
 
         A shard that nobody answers for gets a task, for which Dask waits for it or computes it again.
         """
+        self._wait([shard for shard in shards if shard.status != "finished"])
         # In a partial, so that Dask does not search the arguments for futures.
-        call = partial(_call_on_shard, function, args)
-        results = {}
-        if all(shard.status == "finished" for shard in shards):
-            answers = self._client.run(_answer, call, [shard.key for shard in shards], on_error="ignore")
-            results = {key: result for answer in answers.values() for key, result in answer.items()}
-        tasks = {shard.key: self.submit(call, shard) for shard in shards if shard.key not in results}
-        results.update(self._client.gather(tasks) if tasks else {})
-        return [results[shard.key] for shard in shards]
+        call, by_key = partial(_call_on_shard, function, args), {str(shard.key): shard for shard in shards}
+        total, keys = self._sum_in_tree(call, by_key)
+        replies = self.client.run(answer, call, list(keys), on_error="ignore") if keys else {}
+        results = {key: result for reply in replies.values() for key, result in reply.items()}
+        tasks = {key: self.submit(call, by_key[key]) for key in keys if key not in results}
+        results.update(zip(tasks, self.gather(list(tasks.values())), strict=True))
+        rest = Sum.of((by_key[key], results[key]) for key in keys)
+        return rest if len(keys) == len(shards) else Sum(total + rest.total, rest.silent)
+
+    def drive(self, function: Callable[..., Any], parts: Sequence[Future]) -> Any:
+        if not self.alone:
+            return function(self, parts)
+        # Ahead of other folds' sampling, which then fills the gaps around these long tasks.
+        task = self.client.submit(function, SerialExecutor(), list(parts), key=new_key("learn"), priority=1)
+        return self.gather([task])[0]
+
+    def expect(self, *, shared: int = 0, alone: int = 0) -> None:
+        self.memory.shared, self.memory.alone = max(self.memory.shared, shared), max(self.memory.alone, alone)
 
     def gather(self, handles: Sequence[Future]) -> list[Any]:
-        return list(self._client.gather(list(handles)))
+        self._wait(handles)
+        return [self.window().result(handle) for handle in handles]
+
+    def _sum_in_tree(self, call: Callable[[Any], Any], shards: dict[str, Future]) -> Sum:
+        keys = list(shards)
+        name = keys[0].rpartition("-")[0]
+        if len(keys) > MOST_SHARDS_WITHOUT_TREE and keys == shard_keys(name, len(keys)):
+            self._root = self._root or list(self.client.who_has([shards[keys[0]]])[keys[0]])[:1]
+            sums = self.client.run(
+                sum_from_root, call, name, len(keys), workers=self._root, on_error="ignore"
+            )
+            if sums:
+                return sums[self._root[0]]
+            self._root = []
+        return Sum(0, tuple(keys))
+
+    def _wait(self, futures: Sequence[Future]) -> None:
+        window = self.window()
+        for _ in finished(window.map(lambda future: future, futures)) if futures else ():
+            pass
+
+    def _check_stop(self) -> None:
+        if self.stop.is_set():
+            raise CancelledError
 
 
 def _call_on_shard(function: Callable[..., Any], args: tuple[Any, ...], shard: Any) -> Any:
     return function(shard, *args)
-
-
-async def _answer(call: Callable[[Any], Any], keys: list[str], dask_worker: Worker) -> dict[str, Any]:
-    """Run `call` on the shards that this worker holds, in its own thread pool."""
-    loop, held = asyncio.get_running_loop(), [key for key in keys if key in dask_worker.data]
-    calls = [loop.run_in_executor(dask_worker.executor, call, dask_worker.data[key]) for key in held]
-    return dict(zip(held, await asyncio.gather(*calls), strict=True))

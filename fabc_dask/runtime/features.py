@@ -42,9 +42,7 @@ class FeatureTask:
     ) -> Generator[tuple[int, Future], None, None]:
         """Yield each row's position with the future of what `run` returns. All workers share the tiles."""
         method = self._method()
-        return map_images(
-            window, {i: (_Writing(self.kind, row, claim), method) for i, row in enumerate(rows)}
-        )
+        return map_images(window, range(len(rows)), lambda i: (_Writing(self.kind, rows[i], claim), method))
 
     def erase(self, row: Row, folder: Folder) -> None:
         self.kind.erase(folder, row["parts"]["slot"])

@@ -1,105 +1,93 @@
-"""What the search, the comparison and the feature selection share."""
+"""A study on a cluster, which starts when work is first left to do."""
 
-import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
-from distributed import Client, as_completed
+from distributed import Future
 
-from fabc_dask.methods.model import Model, TrainingImage
-from fabc_dask.methods.protocol import Method
+from fabc_dask.methods.protocol import Mask, Method, Training
 from fabc_dask.runtime.batch.engine import claim_output
 from fabc_dask.runtime.cluster import Cluster, connect
-from fabc_dask.runtime.labelled import fit_folds
+from fabc_dask.runtime.executor import DaskExecutor, new_key, send
+from fabc_dask.runtime.images import on_image, unread
+from fabc_dask.runtime.memory import watch_memory
 from fabc_dask.runtime.progress import progress
-from fabc_dask.runtime.selection import Selection
-from fabc_dask.scoring.folds import assign_folds
-from fabc_dask.store.arrays import FORMAT_VERSION
-from fabc_dask.store.folder import Folder, Location
-from fabc_dask.store.records import Records, fingerprint
+from fabc_dask.runtime.reductions import Scoring
+from fabc_dask.runtime.tiles import map_images
+from fabc_dask.runtime.training import ClusterTraining
+from fabc_dask.scoring.assessment import Assessment
+from fabc_dask.store.folder import Folder
+from fabc_dask.store.records import FORMAT_VERSION, Records
+from fabc_dask.tuning.images import LabelledImages
+from fabc_dask.tuning.study import Call, Study
 
-Key = TypeVar("Key")
 
-
-class Study:
-    """A claimed output folder, its records, and a cluster that starts when work is first left to do."""
-
-    def __init__(self, folder: Folder, start: Callable[[], Client]) -> None:
-        self.folder, self.records, self._start = folder, Records(folder), start
+class ClusterStudy(Study):
+    def __init__(self, records: MutableMapping[str, Any], start: Callable[[], DaskExecutor]) -> None:
+        self.records, self._start = records, start
 
     @cached_property
-    def client(self) -> Client:
+    def executor(self) -> DaskExecutor:
         return self._start()
 
-    def run(self, description: str, calls: Mapping[Key, tuple[Any, ...]]) -> Iterator[tuple[Key, Any]]:
-        """Make each call, a function and its arguments, and yield its key and result as it ends."""
-        if not calls:
-            return
-        name = description.split()[0].lower()
-        futures = {
-            self.client.submit(*call, key=f"{name}-{uuid.uuid4().hex}"): key for key, call in calls.items()
-        }
-        with progress(description, len(futures)) as advance:
-            for future in as_completed(futures):
-                yield futures.pop(future), future.result()
+    def training(
+        self, images: LabelledImages, held_out: Sequence[Collection[int]], images_per_fold: int
+    ) -> Training:
+        return ClusterTraining(self.executor, images, held_out, images_per_fold)
+
+    def score(
+        self, images: LabelledImages, methods: dict[int, Method], *, with_masks: bool = False
+    ) -> Iterator[tuple[int, Assessment, Mask | None]]:
+        def work(position: int) -> tuple[Scoring, Method]:
+            return Scoring(unread(images, position), with_masks), methods[position]
+
+        for position, result in self._results("Scoring", methods, lambda at: map_images(at, methods, work)):
+            yield position, *result
+
+    def run(
+        self, description: str, numbers: Sequence[int], call: Callable[[int], Call]
+    ) -> Iterator[tuple[int, Any]]:
+        def submit(number: int) -> Future:
+            return self.executor.client.submit(*call(number), key=new_key(description.split()[0]))
+
+        return self._results(description, numbers, lambda window: window.map(submit, numbers))
+
+    def on_image(self, function: Callable[..., Any], images: LabelledImages, position: int) -> Any:
+        return on_image(function, images, position)
+
+    def send(self, value: Any) -> Future:
+        return send(self.executor.client, value)
+
+    def _results(self, description: str, items: Collection[int], start: Callable[..., Any]) -> Iterator[Any]:
+        executor = self.executor
+        with progress(description, len(items)) as advance:
+            for item, future in start(window := executor.window(advance)):
+                yield item, window.result(future)
                 advance(1)
 
 
 @contextmanager
 def open_study(
-    out: Location,
-    command: str,
-    settings: Mapping[str, Any],
-    files: tuple[str, ...],
-    selections: list[Selection],
+    sets: Sequence[LabelledImages],
     cluster: Cluster | None,
-) -> Iterator[Study]:
-    """Claim `out`, which keeps to one set of `settings` and images, and will hold `files`."""
-    folder = Folder.at(out)
-    images = fingerprint(
-        [each.table[["digest", "label_digest", "split", "subject"]].to_csv() for each in selections]
-    )
-    settings = {"output": command, "format": FORMAT_VERSION, **settings, "images": images}
-    paths = [path for each in selections for path in each.paths]
-    with claim_output(folder, command, settings, needs=files), ExitStack() as stack:
-        yield Study(folder, lambda: stack.enter_context(connect(cluster, paths=paths)))
+    folder: Folder | None = None,
+    settings: Mapping[str, Any] = {},
+    files: Collection[str] = (),
+) -> Iterator[ClusterStudy]:
+    """Yield a study of `sets`. A `folder` keeps its records, and will get `files`.
 
+    It keeps to one set of `settings`. The setting `output` is the name of the command.
+    """
+    paths = [store.path for images in sets for store in images.stores if store.path]
+    with ExitStack() as stack:
 
-def subject_numbers(selection: Selection) -> np.ndarray:
-    """From 0. An image of unknown subject stands alone, but for copies of it."""
-    return assign_folds(selection.table["subject"].tolist(), selection.table["digest"].tolist(), None, 0)
+        def start() -> DaskExecutor:
+            client = stack.enter_context(connect(cluster, paths=paths))
+            return DaskExecutor(client, stack.enter_context(watch_memory(client)))
 
-
-def subset(selection: Selection, positions: np.ndarray) -> Selection:
-    return Selection(
-        selection.datasets, selection.paths, selection.table.iloc[positions], selection.unlabelled
-    )
-
-
-def image_key(selection: Selection, position: int) -> list[str]:
-    """Recognises an image and its labels in the name of a record."""
-    return [selection.table[column].iat[position] for column in ("digest", "label_digest")]
-
-
-def fit_models(
-    study: Study, selection: Selection, method: Method, trainings: Sequence[np.ndarray]
-) -> list[Model]:
-    """A model for each of `trainings`, the positions of its images. All are fitted together."""
-    if not method.learns:
-        return [Model(method)] * len(trainings)
-    used = np.unique(np.concatenate(trainings))
-    images = subset(selection, used)
-    held_out = [np.flatnonzero(~np.isin(used, training)).tolist() for training in trainings]
-    content = [image_key(images, i) for i in range(len(images))]
-    key = fingerprint("models", method.name, method.parameters.model_dump(mode="json"), content, held_out)
-    if key not in study.records:
-        size = round(np.mean([len(training) for training in trainings]))
-        models = list(fit_folds(study.client, images, method, held_out, size))
-        study.records[key] = [[model.fitted.learned(), model.training_images] for model in models]
-    return [
-        Model(type(method)(method.parameters, learned), tuple(TrainingImage(*image) for image in seen))
-        for learned, seen in study.records[key]
-    ]
+        if folder:
+            settings = {"format": FORMAT_VERSION, **settings}
+            stack.enter_context(claim_output(folder, settings["output"], settings, needs=files))
+        yield ClusterStudy(Records(folder) if folder else {}, start)

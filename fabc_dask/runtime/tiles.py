@@ -5,16 +5,15 @@ Dask's arrays are imported late, so that workers begin on an image while the cli
 
 from __future__ import annotations
 
-import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from fabc_dask.methods.tiles import mirror, tile_features, tile_sides
-from fabc_dask.runtime.executor import send
+from fabc_dask.runtime.executor import new_key, send
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -53,32 +52,31 @@ class ImageWork(ABC):
 
 
 def map_images(
-    window: Window, works: Mapping[Key, tuple[ImageWork, Method]]
+    window: Window, keys: Collection[Key], work_of: Callable[[Key], tuple[ImageWork, Method]]
 ) -> Generator[tuple[Key, Future], None, None]:
     """Yield each key with its finished future. With fewer images than threads, an image's tiles spread."""
     client = window.client
     sent = cache(partial(send, client))
 
     def start(function: Callable[[ImageWork, Method], Any], key: Key) -> Future:
-        work, method = works[key]
-        name = f"{type(work).__name__.strip('_').lower()}-{uuid.uuid4().hex}"
-        return client.submit(partial(function, work), sent(method), key=name)
+        work, method = work_of(key)
+        return client.submit(partial(function, work), sent(method), key=new_key(type(work).__name__))
 
-    if len(works) >= window.threads:
-        yield from window.map(partial(start, run_here), works)
+    if len(keys) >= window.threads:
+        yield from window.map(partial(start, run_here), keys)
         return
-    loads = {key: start(_load, key) for key in works}
+    loads = {key: start(_load, key) for key in keys}
     import dask.array  # noqa: F401
 
-    shapes = dict(window.map(lambda key: client.submit(_shape, loads[key]), works))
+    shapes = dict(window.map(lambda key: client.submit(_shape, loads[key]), keys))
 
     def spread(key: Key) -> Future:
         if shapes[key].status == "error":
             return shapes[key]
-        work, method = works[key]
+        work, method = work_of(key)
         return client.compute(_graph(work, method, sent(method), loads.pop(key), window.result(shapes[key])))
 
-    yield from window.map(spread, works)
+    yield from window.map(spread, keys)
 
 
 def run_here(work: ImageWork, method: Method) -> Any:
@@ -155,7 +153,7 @@ def reduce_tiles(function: Callable[..., Any], stack: da.Array, **arguments: Any
     return stack.map_blocks(
         _boxed,
         function=function,
-        name=f"reduce-tile-{uuid.uuid4().hex}",
+        name=new_key("reduce-tile"),
         chunks=(1, 1, 1),
         meta=np.empty((0, 0, 0), object),
         **arguments,

@@ -4,25 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import DisjointSet
 
 from fabc_dask.errors import FabcError
+from fabc_dask.scoring.subjects import number_subjects
 
 
 def assign_folds(
     subjects: Sequence[str], digests: Sequence[str], folds: int | None, seed: int
 ) -> NDArray[np.intp]:
-    """Each image's fold, from 0. Without `folds`, each subject is a fold.
-
-    An image with no subject stands alone, but copies of one photograph always stay together.
-    """
-    related = DisjointSet(range(len(subjects)))
-    for keys in (subjects, digests):
-        first: dict[str, int] = {}
-        for position, key in enumerate(keys):
-            if key:
-                related.merge(position, first.setdefault(key, position))
-    groups = sorted(sorted(group) for group in related.subsets())
+    """Each image's fold, from 0. Without `folds`, each subject is a fold."""
+    numbers = number_subjects(subjects, digests)
+    groups = np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
     count = len(groups) if folds is None else folds
     if folds is not None and folds < 2:
         raise FabcError(f"cross-validation needs at least 2 folds, not {folds}")

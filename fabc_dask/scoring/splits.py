@@ -17,6 +17,16 @@ class Split(NamedTuple):
     test: NDArray[np.intp]
 
 
+def may_train(names: Sequence[str]) -> NDArray[np.bool_]:
+    """Whether each image may be trained on by default. Any split but `training` holds its images back."""
+    return np.isin(names, ["training", ""])
+
+
+def holds_back_unnamed(names: Sequence[str]) -> bool:
+    """Whether some images are held back and some not, though not by the pair `training` and `test`."""
+    return len(set(may_train(names))) == 2 and not {"training", "test"} <= set(names)
+
+
 def make_splits(
     kind: str | int | None, names: Sequence[str], subjects: NDArray[np.intp], repeats: int, seed: int
 ) -> list[Split]:
@@ -24,8 +34,11 @@ def make_splits(
 
     `kind` is "fixed" (the set's own, once), "halves" (each random half tests the other), or a number of
     random training images. Without it, the set's own split is used if it has one, and otherwise halves.
+    Its own is `training` against `test`, or else what may be trained on against what is held back.
     """
     training, test = (np.asarray(names) == name for name in ("training", "test"))
+    if holds_back_unnamed(names):
+        training, test = may_train(names), test if test.any() else ~may_train(names)
     has_own = training.any() and test.any()
     if kind == FIXED or (kind is None and has_own):
         if not has_own:

@@ -79,6 +79,8 @@ def open_dataset(store: Location | xr.Dataset) -> xr.Dataset:
     for variable in dataset.variables.values():
         if variable.ndim < 3:
             variable.load()
+    # Any part of the dataset keeps this, by which a model knows its subjects there.
+    dataset.attrs["origin"] = next(filter(None, dataset["digest"].values), "")
     # An ingest that is running, or was killed, may have changed pixels since the index was written.
     later = read_records(folder, INGESTED, range(published, count_records(folder, INGESTED)))
     unsettled = {json.loads(line)["name"] for line in later}

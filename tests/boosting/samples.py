@@ -31,10 +31,10 @@ class UnreliableExecutor(SerialExecutor):
         order = self.rng.permutation(len(parts))
         return [function([parts[i] for i in share]) for share in np.array_split(order, self.shards)]
 
-    def run(self, function, shards, *args):
+    def add_up(self, function, shards, *args):
         for shard in shards:
             if (luck := self.rng.random()) < 0.1:
                 shard.position = shard.state = None
             elif luck < 0.2:
                 function(shard, *args)
-        return super().run(function, shards, *args)
+        return super().add_up(function, shards, *args)

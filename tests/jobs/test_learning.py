@@ -4,11 +4,14 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
+from dask.utils import key_split
+from distributed import get_task_stream
 
 from fabc_dask import FabcError, crossval, evaluate, load_model, open_dataset, train
-from fabc_dask.jobs import crossval as crossval_job
 from fabc_dask.methods import tiles
+from fabc_dask.runtime.bounded import Window
 from fabc_dask.runtime.progress import watched_by
+from fabc_dask.runtime.study import ClusterStudy
 from fabc_dask.store.dataset import read_image
 from tests.jobs.watcher import Watcher
 from tests.phantom import SMALL
@@ -22,6 +25,11 @@ def model(eyes, client):
     return train(eyes, **FABC)
 
 
+@pytest.fixture(scope="module")
+def leave_one_out(eyes, client):
+    return crossval(eyes, **FABC)
+
+
 def test_training_leaves_out_test_images_unless_asked(eyes, model):
     assert len(model.training_images) == 6
     assert len(train(eyes, split="all", **FABC).training_images) == 8
@@ -30,6 +38,20 @@ def test_training_leaves_out_test_images_unless_asked(eyes, model):
 def test_a_dataset_in_memory_and_other_tiles_give_the_same_model(eyes, model, monkeypatch):
     monkeypatch.setattr(tiles, "MAX_TILE_SIDE", 64)
     assert train(open_dataset(eyes).load(), **FABC).digest == model.digest
+
+
+def test_the_tiles_of_a_lone_image_spread_and_change_nothing(eyes, client, monkeypatch):
+    lone, other = (open_dataset(eyes).isel(image=[i]) for i in (0, 7))
+    monkeypatch.setattr(tiles, "MAX_TILE_SIDE", 64)
+    native = {"method": "fabc", "parameters": {**SMALL, "fov_diameter": "native"}}
+    with get_task_stream(client) as stream:
+        spread = train(lone, **native)
+        figures = evaluate(other, model=spread).means
+    tasks = [key_split(task["key"]) for task in stream.data]
+    assert tasks.count("reduce-tile") == 2 * 2 + 3 * 3
+    monkeypatch.setattr(Window, "threads", 1)
+    assert train(lone, **native).digest == spread.digest
+    assert evaluate(other, model=spread).means.equals(figures)
 
 
 def test_evaluation_scores_what_segment_returns(eyes, model):
@@ -66,8 +88,8 @@ def test_an_unknown_split_or_parameter_names_the_known_ones(eyes):
         train(eyes, method="fabc", parameters={"round": 3})
 
 
-def test_leave_one_out_holds_out_whole_subjects_at_threshold_zero(eyes):
-    result = crossval(eyes, **FABC)
+def test_leave_one_out_holds_out_whole_subjects_at_threshold_zero(leave_one_out):
+    result = leave_one_out
     assert result.images["fold"].tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
     assert not result.notes
     for name, fold in result.images["fold"].items():
@@ -82,9 +104,9 @@ def test_unknown_subjects_are_pointed_out(eyes):
 
 
 @pytest.mark.parametrize("folds", [None, 2])
-def test_a_folds_model_ignores_its_held_out_labels(eyes, folds):
+def test_a_folds_model_ignores_its_held_out_labels(eyes, leave_one_out, folds):
     dataset = open_dataset(eyes).load()
-    before = crossval(dataset, folds=folds, **FABC)
+    before = crossval(dataset, folds=folds, **FABC) if folds else leave_one_out
     held_out = (before.images["fold"] == 0).to_numpy()
     dataset["label"].values[held_out, 0, 40:70] ^= True
     after = crossval(dataset, folds=folds, **FABC)
@@ -92,15 +114,17 @@ def test_a_folds_model_ignores_its_held_out_labels(eyes, folds):
     assert after.models[1].digest != before.models[1].digest
 
 
-def test_an_interrupted_run_resumes_to_the_same_result(eyes, tmp_path, monkeypatch):
-    expected, out = crossval(eyes, **FABC), tmp_path / "out"
+def test_an_interrupted_run_resumes_to_the_same_result(eyes, leave_one_out, tmp_path, monkeypatch):
+    expected, out = leave_one_out, tmp_path / "out"
     with pytest.raises(KeyboardInterrupt), watched_by(Watcher("Scoring", after=3)):
         crossval(eyes, out=out, **FABC)
     finished = {path: path.stat().st_mtime_ns for path in out.glob("masks/*")}
     assert len(finished) == 3
     (out / "models/fold-02.json").unlink()
-    fit_folds, refitted = crossval_job.fit_folds, []
-    monkeypatch.setattr(crossval_job, "fit_folds", lambda *args: refitted.append(args[3]) or fit_folds(*args))
+    [record] = (path for path in out.glob("fabc-job/finished/*") if b'"fold 2"' in path.read_bytes())
+    record.write_bytes(record.read_bytes()[:-9])
+    training, refitted = ClusterStudy.training, []
+    monkeypatch.setattr(ClusterStudy, "training", lambda *args: refitted.append(args[2]) or training(*args))
 
     assert crossval(eyes, out=out, **FABC).to_json() == expected.to_json()
     assert refitted == [[[4, 5]]]

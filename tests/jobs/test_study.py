@@ -23,7 +23,6 @@ from fabc_dask import (
 from fabc_dask.cli import main
 from fabc_dask.runtime import study
 from fabc_dask.runtime.progress import watched_by
-from fabc_dask.store.records import RECORDS
 from tests.jobs.watcher import Watcher
 from tests.methods.test_cascade import CASCADE
 
@@ -53,6 +52,12 @@ def with_other_test_labels(eyes):
     return dataset
 
 
+@pytest.fixture(scope="module")
+def searched(eyes, client, tmp_path_factory):
+    out = tmp_path_factory.mktemp("searched")
+    return search(eyes, **BANKHEAD, out=out), out
+
+
 @pytest.mark.parametrize(
     ("method", "parameters"),
     [
@@ -73,14 +78,12 @@ def test_a_method_that_learns_nothing_has_trained_on_no_image(eyes):
     assert train(eyes, method="bankhead").training_images == ()
 
 
-def test_a_search_chooses_without_the_test_labels(eyes, tmp_path):
-    result = search(eyes, **BANKHEAD, out=tmp_path / "a")
+def test_a_search_chooses_without_the_test_labels(eyes, searched, tmp_path):
+    result, out = searched
     assert result.best == {"levels": [1, 2], "share": 0.08}
     assert list(result.test.images["split"]) == ["test"] * 2
-    assert result.test.means.equals(evaluate(eyes, model=tmp_path / "a/model.json").means)
-    assert list(pd.read_csv(tmp_path / "a/points.csv")["accuracy"]) == pytest.approx(
-        list(result.points["accuracy"])
-    )
+    assert result.test.means.equals(evaluate(eyes, model=out / "model.json").means)
+    assert list(pd.read_csv(out / "points.csv")["accuracy"]) == pytest.approx(list(result.points["accuracy"]))
     other = search(with_other_test_labels(eyes), **BANKHEAD, out=tmp_path / "b")
     assert other.points.equals(result.points)
     assert other.test.means["accuracy"] < 0.5
@@ -97,10 +100,10 @@ def test_a_search_of_a_learning_method_equals_cross_validating_each_point(eyes, 
         assert point["accuracy"] == pytest.approx(expected)
 
 
-def test_a_search_resumes_and_keeps_to_its_grid(eyes, tmp_path, monkeypatch):
+def test_a_search_resumes_and_keeps_to_its_grid(eyes, searched, tmp_path, monkeypatch):
     resumed, left = interrupt_and_resume("Searching", lambda: search(eyes, **BANKHEAD, out=tmp_path / "a"))
     assert left == 6 - 2
-    assert resumed.points.equals(search(eyes, **BANKHEAD, out=tmp_path / "b").points)
+    assert resumed.points.equals(searched[0].points)
     monkeypatch.delattr(study, "connect")
     assert search(eyes, **BANKHEAD, out=tmp_path / "a").to_json() == resumed.to_json()
     with pytest.raises(FabcError, match="another grid"):
@@ -173,7 +176,7 @@ def test_a_comparison_redoes_only_what_is_missing(compared, tmp_path):
     comparison, out, settings = compared
     shutil.copytree(out, tmp_path / "copy")
     next(
-        path for path in (tmp_path / "copy" / RECORDS).iterdir() if b'"seconds"' in path.read_bytes()
+        path for path in (tmp_path / "copy/fabc-job/finished").iterdir() if b'"seconds"' in path.read_bytes()
     ).unlink()
     with watched_by(watcher := Watcher(("Comparing", "Sampling", "Drawing"))):
         again = compare(**settings, out=tmp_path / "copy")

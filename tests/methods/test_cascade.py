@@ -1,4 +1,5 @@
 import json
+import threading
 
 import cv2
 import numpy as np
@@ -12,13 +13,18 @@ from fabc_dask import Cluster, FabcError, crossval, evaluate, load_model, open_d
 from fabc_dask.features.patches import ANGLES, FRAMES, PatchSampler, Point, Votes, pack_corners, vessel_angles
 from fabc_dask.features.shape import shape_stack
 from fabc_dask.features.streaks import streaks
-from fabc_dask.networks.perceptron import Examples, learn_filters, quantise
+from fabc_dask.networks.perceptron import Examples, learn_perceptron, quantise
+from fabc_dask.runtime.executor import DaskExecutor
 from fabc_dask.store.dataset import read_image
 from fabc_dask.store.models import SHIPPED
 from tests.methods.test_model import dice
 
 SMALL = {"fov_diameter": 112, "patch_stages": 1, "filters": 16, "trees": 3, "dense_trees": 6}
-CASCADE = {"method": "cascade", "parameters": SMALL | {"samples": 20_000, "views": 12}}
+CASCADE = {"method": "cascade", "parameters": SMALL | {"samples": 20_000, "views": 12, "epochs": 6}}
+TINY = {
+    "method": "cascade",
+    "parameters": SMALL | {"filters": 4, "epochs": 1, "views": 6, "samples": 3000, "dense_trees": 3},
+}
 
 
 @given(frame=st.integers(0, FRAMES - 1), along=st.floats(-9, 9), across=st.floats(-9, 9))
@@ -85,13 +91,13 @@ def test_shape_features_follow_their_formulas():
     np.testing.assert_allclose(shape_stack(tile, [2], 12), expected, atol=1e-3)
 
 
-def test_filters_find_a_direction_that_no_single_input_shows():
+def test_the_network_finds_a_direction_that_no_single_input_shows():
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(20_000, 30)).astype(np.float32)
     labels = abs(inputs @ rng.normal(size=30)) > 4
     parts = [Examples(quantise(inputs[i::2]), labels[i::2, None].astype(np.float16)) for i in range(2)]
     features = np.empty((9, len(inputs)), np.float32)
-    learn_filters(parts, 8, 20, 0).respond(inputs, features)
+    learn_perceptron(parts, 8, 20, 0).respond(inputs, features)
     assert np.mean((features[0] > 0) == labels) > 0.95
 
 
@@ -101,11 +107,24 @@ def test_it_trains_to_the_same_good_model_on_any_number_of_workers(eyes, client,
     assert train(eyes, cluster=Cluster(workers=1), **CASCADE).digest == model.digest
 
 
-def test_a_folds_model_ignores_its_held_out_labels(eyes, client):
-    dataset = open_dataset(eyes).load()
-    before = crossval(dataset, folds=2, **CASCADE)
+@pytest.fixture(scope="module")
+def two_folds(eyes, client, tmp_path_factory):
+    """Neither fold may learn a stage until the other has come that far."""
+    meeting, drive = threading.Barrier(2, timeout=60), DaskExecutor.drive
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(DaskExecutor, "drive", lambda *args: (meeting.wait(), drive(*args))[1])
+        return crossval(eyes, folds=2, out=tmp_path_factory.mktemp("folds"), **TINY)
+
+
+def test_folds_run_side_by_side_and_equal_training_on_their_images(eyes, two_folds):
+    others = open_dataset(eyes).isel(image=(two_folds.images["fold"] != 1).to_numpy())
+    assert train(others, split="all", **TINY).digest == two_folds.models[1].digest
+
+
+def test_a_folds_model_ignores_its_held_out_labels(eyes, two_folds):
+    dataset, before = open_dataset(eyes).load(), two_folds
     dataset["label"].values[(before.images["fold"] == 0).to_numpy(), 0, 40:70] ^= True
-    after = crossval(dataset, folds=2, **CASCADE)
+    after = crossval(dataset, folds=2, **TINY)
     assert after.models[0].digest == before.models[0].digest
     assert after.models[1].digest != before.models[1].digest
 

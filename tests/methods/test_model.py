@@ -1,6 +1,7 @@
 import json
 
 import cv2
+import dask
 import numpy as np
 import pytest
 
@@ -8,7 +9,9 @@ import fabc_dask
 from fabc_dask import FabcError, ImageError, load_model, save_model
 from fabc_dask.imaging.border import extend_border
 from fabc_dask.methods import tiles
+from fabc_dask.methods.protocol import Prepared
 from fabc_dask.methods.sampling import InProportion
+from fabc_dask.runtime.tiles import lazy_stack
 from fabc_dask.sources.decode.labels import read_label
 from fabc_dask.sources.decode.photograph import read_photograph
 from fabc_dask.store.models import SHIPPED
@@ -100,12 +103,47 @@ def test_a_shipped_model_survives_a_round_trip(path, tmp_path):
         ({"method": "os"}, "no method"),
         ({"learned": {"threshold": 0, "stumps": [["nothing", 0, 1]]}}, "damaged"),
         ({"parameters": {"fov_diameter": 1e9}}, "fov_diameter"),
+        ({"learned": {"threshold": float("nan"), "stumps": [["gabor", 0, 1]]}}, "holds nan"),
+        ({"learned": {"threshold": 0, "stumps": [["gabor", 0, -float("inf")]]}}, "holds -inf"),
+        ({"learned": {"threshold": 0, "stumps": [["gabor", 1e39, 1]]}}, "must be finite"),
+        ({"learned": json.loads("[" * 40 + "]" * 40)}, "nested too deeply"),
     ],
 )
 def test_a_bad_model_file_is_refused_by_name(tmp_path, change, message):
     (tmp_path / "bad.json").write_text(json.dumps(json.loads((SHIPPED / "fabc.json").read_text()) | change))
     with pytest.raises(FabcError, match=rf"bad\.json.*{message}"):
         load_model(tmp_path / "bad.json")
+
+
+def test_a_file_nested_past_the_parsers_limit_is_refused(tmp_path):
+    (tmp_path / "deep.json").write_text("[" * 200_000)
+    with pytest.raises(FabcError, match=r"deep\.json.*nested too deeply"):
+        load_model(tmp_path / "deep.json")
+
+
+class Pooling:
+    """Each pixel's feature is the sum of its block of 8 by 8, so a tile off that grid shows."""
+
+    halo = stride = 8
+    feature_names = ("sum",)
+
+    def features(self, tile, constants):
+        sums = tile[0].reshape(tile.shape[1] // 8, 8, tile.shape[2] // 8, 8).sum(axis=(1, 3))
+        return np.kron(sums[1:-1, 1:-1], np.ones((8, 8), np.float32))[None]
+
+    def score(self, features):
+        return features[0]
+
+
+@pytest.mark.parametrize("shape", [(64, 120), (101, 83)])
+def test_tiles_are_aligned_to_a_methods_stride(shape, monkeypatch):
+    prepared = Prepared(np.random.default_rng(0).integers(0, 99, (1, *shape)).astype(np.float32))
+    whole = tiles.score_by_tile(Pooling(), prepared)
+    monkeypatch.setattr(tiles, "MAX_TILE_SIDE", 30)
+    stack = lazy_stack(Pooling(), Pooling(), dask.delayed(prepared, traverse=False), (1, *shape))
+    assert stack.npartitions > 9
+    np.testing.assert_array_equal(stack.compute(scheduler="synchronous")[0], whole)
+    np.testing.assert_array_equal(tiles.score_by_tile(Pooling(), prepared), whole)
 
 
 def test_a_model_never_replaces_another_kind_of_file(tmp_path):

@@ -32,6 +32,14 @@ def test_a_sets_own_split_is_used_once_and_does_not_train_on_a_test_subject():
 
 
 @pytest.mark.parametrize(
+    ("names", "test"), [(["", "training", "val", "holdout"], [2, 3]), (["", "", "val", "test"], [3])]
+)
+def test_images_that_a_split_holds_back_are_not_trained_on(names, test):
+    [split] = make_splits(None, names, np.arange(4), 5, 0)
+    assert (list(split.training), list(split.test)) == ([0, 1], test)
+
+
+@pytest.mark.parametrize(
     ("kind", "cause"), [("fixed", "of its own"), ("thirds", "must be"), (0, "must be"), (4, "too few")]
 )
 def test_an_impossible_split_is_refused(kind, cause):

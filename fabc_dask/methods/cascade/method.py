@@ -1,8 +1,8 @@
 """The cascade: boosted trees in stages, each of which sees the map that the one before has drawn.
 
-The first stage discards plain background. Each patch stage looks again at what is left, through learned
-filters that lie along the local vessel, and votes on the pixels around. The last ranks and
-calibrates every pixel.
+The first stage discards plain background. Each patch stage looks again at what is left, through a small
+neural network on a patch that lies along the local vessel, and votes on the pixels around. The last ranks
+and calibrates every pixel.
 """
 
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ from pydantic import Field
 
 from fabc_dask.boosting.logistic import MAX_SAMPLES
 from fabc_dask.features.shape import SHAPE_NAMES
-from fabc_dask.methods.cascade.scene import (
+from fabc_dask.methods.cascade.planes import (
     FIRST_FEATURES,
     LAST_HALO,
     LAST_PLANES,
@@ -31,6 +31,7 @@ class CascadeParameters(Parameters):
     smallest_diameter: float = Field(540, ge=32, le=2000)
     fov_diameter: float = Field(820, ge=32, le=2000)
     patch_stages: int = Field(3, ge=0, le=8)
+    # The width of each patch stage's network.
     filters: int = Field(80, ge=2, le=256)
     epochs: float = Field(14, gt=0, le=1000)
     trees: int = Field(16, ge=1, le=5000)
@@ -57,8 +58,8 @@ class Cascade(Method):
             return
         inputs = (FIRST_FEATURES, *(PATCH_INPUTS,) * parameters.patch_stages, len(self.feature_names))
         self.stages = [Stage.restore(*pair) for pair in zip(learned["stages"], inputs, strict=True)]
-        if [stage.filters is not None for stage in self.stages] != [size == PATCH_INPUTS for size in inputs]:
-            raise ValueError("filters belong to the patch stages")
+        if [stage.network is not None for stage in self.stages] != [size == PATCH_INPUTS for size in inputs]:
+            raise ValueError("networks belong to the patch stages")
         self.threshold = float(learned["threshold"])
 
     def learned(self) -> dict[str, Any]:
@@ -79,14 +80,15 @@ class Cascade(Method):
         return log_odds
 
     def fit(self, training: Training) -> Iterator[Self]:
-        """A stage's features depend on the stages before it, so folds share nothing, and take turns."""
+        """A stage's features depend on the stages before it, so folds share nothing but the cluster."""
         from fabc_dask.methods.cascade.training import best_threshold, fit_stages
 
-        for held_out in map(set, training.held_out):
-            positions = [position for position in range(training.image_count) if position not in held_out]
+        def fit_fold(fold: Training) -> Any:
             fitted = type(self)(self.parameters)
-            fitted.stages = fit_stages(training, positions, self.parameters)
+            fitted.stages = fit_stages(fold, self.parameters)
             fitted.threshold = self.parameters.threshold or 0.0
             if self.parameters.threshold is None:
-                fitted.threshold = best_threshold(training, positions, fitted)
-            yield fitted
+                fitted.threshold = best_threshold(fold, fitted)
+            return fitted
+
+        return training.by_fold(fit_fold)

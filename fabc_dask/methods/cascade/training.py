@@ -4,34 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fabc_dask.boosting.executor import Handle
+from fabc_dask.boosting.executor import Executor, Handle
 from fabc_dask.boosting.logistic import fit_trees
 from fabc_dask.boosting.shards import Samples, bin_samples
-from fabc_dask.boosting.trees import Trees
 from fabc_dask.features.patches import PatchSampler, pack_corners
 from fabc_dask.imaging.augment import vary
 from fabc_dask.imaging.fov import fov_diameter
 from fabc_dask.imaging.scale import Window
-from fabc_dask.methods.cascade.scene import (
+from fabc_dask.methods.cascade.planes import (
     LABELS,
     LAST_HALO,
     LAST_PLANES,
     MARGIN,
     PATCH_INPUTS,
     SCALE_INPUT,
-    Scene,
+    FeaturePlanes,
     last_features,
 )
-from fabc_dask.methods.cascade.stages import Stage, candidates, filter_features, run_stages
+from fabc_dask.methods.cascade.stages import RAW_INPUTS, Stage, candidates, network_features, run_stages
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.protocol import Floats, Mask, Method, Training
 from fabc_dask.methods.tiles import mirror
-from fabc_dask.networks.perceptron import STEPS_PER_UNIT, Examples, Filters, learn_filters, quantise
+from fabc_dask.networks.perceptron import STEPS_PER_UNIT, Examples, Perceptron, learn_perceptron, quantise
 
 if TYPE_CHECKING:
     from fabc_dask.methods.cascade.method import CascadeParameters
@@ -47,43 +46,40 @@ THRESHOLDS = np.linspace(-2, 1, 61, dtype=np.float32)
 # Without this much noise, the exact scale would tell the trees which training photograph they are in.
 SCALE_NOISE = 0.4
 
-# Takes `count` samples from a scene, given its vessel coverage.
-Take = Callable[[Scene, Floats, int, np.random.Generator], tuple[np.ndarray, ...]]
+# Takes `count` samples from the planes, given their vessel coverage.
+Take = Callable[[FeaturePlanes, Floats, int, np.random.Generator], tuple[np.ndarray, ...]]
 
 
-def fit_stages(training: Training, positions: Sequence[int], parameters: CascadeParameters) -> list[Stage]:
-    """The stages for the images at `positions`."""
-    executor, stages, total = training.executor, list[Stage](), parameters.patch_stages + 2
-
-    def draw(take: Take, share: float) -> list[Handle]:
-        views = max(1, round(parameters.views * share / len(positions)))
-        count = -(-round(parameters.samples * share) // (views * len(positions)))
-        each = partial(_draw_from_views, parameters, tuple(stages), take, views, count)
-        return training.each(
-            each, positions, (parameters.seed, len(stages)), f"Stage {len(stages) + 1} of {total}: sampling"
-        )
-
-    def boost(parts: list[Handle], trees: int, rate: float) -> Trees:
-        with training.progress(f"Stage {len(stages) + 1} of {total}: boosting", trees) as advance:
-            binned = bin_samples(executor, parts, BINS)
-            return fit_trees(
-                binned, trees=trees, depth=DEPTH, learning_rate=rate, ridge=RIDGE, on_tree=advance
-            )
-
-    parts = [executor.submit(_as_samples, part) for part in draw(_take_first, DENSE_SHARE)]
-    stages.append(Stage(boost(parts, parameters.dense_trees, 0.4)))
-    for _ in range(parameters.patch_stages):
-        parts = draw(partial(_take_patches, len(stages)), 1)
-        learning = executor.submit(
-            learn_filters, parts, parameters.filters, parameters.epochs, parameters.seed
-        )
-        with training.progress(f"Stage {len(stages) + 1} of {total}: learning filters", None):
-            [filters] = executor.gather([learning])
-        parts = [executor.submit(partial(_filtered, filters), part) for part in parts]
-        stages.append(Stage(boost(parts, parameters.trees, 0.2), filters))
-    parts = [executor.submit(_as_samples, part) for part in draw(_take_last, DENSE_SHARE)]
-    stages.append(Stage(boost(parts, parameters.dense_trees, 0.2)))
+def fit_stages(fold: Training, parameters: CascadeParameters) -> list[Stage]:
+    stages, last, images = list[Stage](), parameters.patch_stages + 1, len(fold.positions)
+    # A patch stage's examples, and their features as floats and twice as bins, may all be on one worker.
+    features = len(LABELS) + parameters.filters + RAW_INPUTS
+    fold.executor.expect(alone=parameters.samples * (2 * (PATCH_INPUTS + len(LABELS)) + 7 * features))
+    for number in range(last + 1):
+        title = f"Stage {number + 1} of {last + 1}"
+        take: Take = {0: _take_first, last: _take_last}.get(number) or partial(_take_patches, number)
+        share = 1 if 0 < number < last else DENSE_SHARE
+        views = max(1, round(parameters.views * share / images))
+        count = -(-round(parameters.samples * share) // (views * images))
+        draw = partial(_draw_from_views, parameters, tuple(stages), take, views, count)
+        parts = fold.each(draw, (parameters.seed, number), f"{title}: sampling")
+        with fold.progress(f"{title}: learning", None):
+            stages.append(fold.executor.drive(partial(_fit_stage, parameters, number), parts))
+        del parts
     return stages
+
+
+def _fit_stage(
+    parameters: CascadeParameters, number: int, executor: Executor, parts: Sequence[Handle]
+) -> Stage:
+    network, trees, convert = None, parameters.dense_trees, cast(Any, _as_samples)
+    if 0 < number <= parameters.patch_stages:
+        settings = (parameters.filters, parameters.epochs, parameters.seed)
+        [network] = executor.gather([executor.submit(learn_perceptron, list(parts), *settings)])
+        trees, convert = parameters.trees, partial(_through_network, network)
+    binned = bin_samples(executor, [executor.submit(convert, part) for part in parts], BINS)
+    rate = 0.2 if number else 0.4
+    return Stage(fit_trees(binned, trees=trees, depth=DEPTH, learning_rate=rate, ridge=RIDGE), network)
 
 
 def _draw_from_views(
@@ -134,32 +130,34 @@ def _choose(pixels: NDArray[np.intp], count: int, rng: np.random.Generator) -> N
 
 
 def _take_first(
-    scene: Scene, vessels: Floats, count: int, rng: np.random.Generator
+    planes: FeaturePlanes, vessels: Floats, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, ...]:
-    chosen = np.zeros_like(scene.fov)
-    chosen.flat[_choose(np.flatnonzero(scene.fov), count, rng)] = True
-    values = np.concatenate([features[:, chosen[strip]].T for strip, features in scene.first_features()])
+    chosen = np.zeros_like(planes.fov)
+    chosen.flat[_choose(np.flatnonzero(planes.fov), count, rng)] = True
+    values = np.concatenate([features[:, chosen[strip]].T for strip, features in planes.first_features()])
     return values, vessels[chosen], np.zeros(len(values), np.float32)
 
 
 def _take_patches(
-    stage: int, scene: Scene, vessels: Floats, count: int, rng: np.random.Generator
+    stage: int, planes: FeaturePlanes, vessels: Floats, count: int, rng: np.random.Generator
 ) -> Examples:
-    pixels = _choose(candidates(scene, stage), count, rng)
-    frames, targets = scene.frames(pixels), np.empty((len(pixels), len(LABELS)), np.float32)
+    pixels = _choose(candidates(planes, stage), count, rng)
+    frames, targets = planes.frames(pixels), np.empty((len(pixels), len(LABELS)), np.float32)
     corners = np.empty((1, *vessels.shape), np.uint32)
     pack_corners(vessels, LABEL_STEPS, corners[0])
     PatchSampler(LABELS, corners, LABEL_STEPS).sample(pixels, frames, targets)
     examples = Examples(np.empty((len(pixels), PATCH_INPUTS), np.int16), targets.astype(np.float16))
-    for part, inputs in scene.patches(pixels, frames, 4096):
+    for part, inputs in planes.patches(pixels, frames, 4096):
         examples.inputs[part] = quantise(inputs)
     examples.inputs[:, SCALE_INPUT] += quantise(SCALE_NOISE * rng.standard_normal(len(pixels), np.float32))
     return examples
 
 
-def _take_last(scene: Scene, vessels: Floats, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    y, x = np.divmod(_choose(np.flatnonzero(scene.fov), count, rng), scene.fov.shape[1])
-    features = last_features(mirror(scene.last_planes(), (LAST_HALO,) * 2, (LAST_HALO,) * 2))[
+def _take_last(
+    planes: FeaturePlanes, vessels: Floats, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, ...]:
+    y, x = np.divmod(_choose(np.flatnonzero(planes.fov), count, rng), planes.fov.shape[1])
+    features = last_features(mirror(planes.last_planes(), (LAST_HALO,) * 2, (LAST_HALO,) * 2))[
         :, y - MARGIN, x - MARGIN
     ]
     return features.T, vessels[y, x], features[LAST_PLANES.index("log_odds")]
@@ -170,18 +168,16 @@ def _as_samples(taken: tuple[np.ndarray, ...]) -> Samples:
     return Samples(values, labels, values[::16].copy(), priors)
 
 
-def _filtered(filters: Filters, examples: Examples) -> Samples:
+def _through_network(network: Perceptron, examples: Examples) -> Samples:
     inputs, targets = examples
-    features = filter_features(filters, inputs * np.float32(1 / STEPS_PER_UNIT))
+    features = network_features(network, inputs * np.float32(1 / STEPS_PER_UNIT))
     return _as_samples((features.T, targets[:, 0].astype(np.float32), features[0].copy()))
 
 
-def best_threshold(training: Training, positions: Sequence[int], fitted: Method) -> float:
+def best_threshold(fold: Training, fitted: Method) -> float:
     """The threshold with the best mean Dice on the unvaried photographs, at their own size."""
-    curves = training.each(
-        partial(_dice_by_threshold, Model(fitted)), positions, (), "Choosing the threshold"
-    )
-    return round(float(THRESHOLDS[np.argmax(np.sum(training.executor.gather(curves), axis=0))]), 2)
+    curves = fold.each(partial(_dice_by_threshold, Model(fitted)), (), "Choosing the threshold")
+    return round(float(THRESHOLDS[np.argmax(np.sum(fold.executor.gather(curves), axis=0))]), 2)
 
 
 def _dice_by_threshold(

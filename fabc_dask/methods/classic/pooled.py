@@ -19,6 +19,8 @@ Learner = Callable[[Floats, Mask], Any]
 
 def draw(training: Training, method: Method, samples: int) -> list[Handle]:
     """About `samples` for each fold, of the features of `method`."""
+    # The samples as they are drawn, joined, and in a learner's doubles.
+    training.executor.expect(alone=samples * len(method.feature_names) * (4 + 4 + 16))
     return training.sample(method, InProportion(samples, training.images_per_fold))
 
 

@@ -100,7 +100,7 @@ def blur(plane: Floats, sigma: float, out: Floats | None = None) -> Floats:
     return np.asarray(cv2.GaussianBlur(plane, (size, size), sigma, dst=out), np.float32)
 
 
-class Scene:
+class FeaturePlanes:
     """Planes with a margin, in which lighting and contrast are evened out, and the log-odds so far.
 
     `own_diameter` is that of the field of view before it was rescaled. How wide observers draw a vessel, and
