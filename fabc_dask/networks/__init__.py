@@ -1,1 +1,1 @@
-"""Small neural networks: arrays in, arrays out."""
+"""Small convolutional networks that run from arrays of weights, on one thread. They know nothing of eyes."""

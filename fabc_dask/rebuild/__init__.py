@@ -1,0 +1,1 @@
+"""Train the shipped networks again, from the recipes in `configs/networks`. This needs the extra `train`."""

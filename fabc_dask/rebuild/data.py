@@ -1,0 +1,105 @@
+"""The public sets that the networks learn from, under one folder, as docs/unet.md lays them out."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from fabc_dask.errors import FabcError
+from fabc_dask.imaging.fov import find_fov, fov_diameter
+from fabc_dask.imaging.scale import Window
+
+Bytes = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+Split = Literal["training", "test"]
+
+
+class Labelled(NamedTuple):
+    """A photograph, its field of view, and (H, W, label) planes from 0 to 255."""
+
+    photograph: Bytes
+    fov: Mask
+    labels: Bytes
+
+    def at(self, diameter: float) -> "Labelled":
+        """With a field of view of this diameter."""
+        window = Window.around(self.fov, fov_diameter(self.fov), diameter)
+        labels = window.to_working(self.labels).reshape(*window.shape, -1)
+        return Labelled(window.to_working(self.photograph), window.coverage(self.fov) > 0.5, labels)
+
+
+def read(path: Path) -> Bytes:
+    with Image.open(path) as picture:
+        return np.array(picture.convert("RGB"))
+
+
+def read_mask(path: Path) -> Mask:
+    return np.asarray(read(path).max(axis=2) > 127)
+
+
+def read_types(path: Path) -> list[Mask]:
+    """Arteries and veins, from red and blue or from 1 and 2. Crossings are in neither."""
+    red, green, blue = np.moveaxis(read(path), 2, 0)
+    if red.max() <= 3:
+        return [red == 1, red == 2]
+    return [(red > 127) & (green < 128), (blue > 127) & (green < 128)]
+
+
+def labelled(path: Path, *masks: Mask) -> Labelled:
+    photograph = read(path)
+    return Labelled(photograph, find_fov(photograph), np.dstack(masks).view(np.uint8) * np.uint8(255))
+
+
+def photographs(root: Path, name: str, split: Split) -> list[Path]:
+    """The photographs of one split of a set, in order."""
+    folder, pattern = {
+        "drive": (f"DRIVE/{split}/images", "*.tif"),
+        "chase": ("CHASE_DB1", "*.jpg"),
+        "hrf": ("HRF/images", "*.[jJ][pP][gG]"),
+        "gave": (f"GAVE/{split}/images", "*.jpg"),
+        "idrid": (f"IDRiD-outlines/{split}/images", "*.jpg"),
+        "drishti": (f"DRISHTI-GS/{split}/images", "*.jpg"),
+    }[name]
+    paths = sorted((root / folder).glob(pattern))
+    if not paths:
+        raise FabcError(f"{root / folder} holds no photographs")
+    if last := {"chase": 4, "hrf": 5}.get(name):
+        numbers = (int(path.stem.removeprefix("Image_")[:2]) for path in paths)
+        return [path for path, n in zip(paths, numbers, strict=True) if (n <= last) == (split == "training")]
+    return paths
+
+
+def label_path(root: Path, name: str, kind: str, photograph: Path) -> Path:
+    """Where a set keeps a photograph's label of one `kind`: vessels, av, disc, exudates or haemorrhages."""
+    stem, split = photograph.stem, photograph.parent.parent
+    return {
+        ("drive", "vessels"): split / "1st_manual" / f"{stem[:2]}_manual1.gif",
+        ("drive", "av"): root / "DRIVE-AV" / split.name / "av" / f"{stem}.png",
+        ("drive", "disc"): root / "DRIVE-AV" / split.name / "disc" / f"{stem}.png",
+        ("chase", "vessels"): photograph.with_name(f"{stem}_1stHO.png"),
+        ("chase", "av"): root / "CHASE-AV" / f"{stem}.png",
+        ("hrf", "vessels"): root / "HRF" / "manual1" / f"{stem}.tif",
+        ("hrf", "av"): root / "HRF-AV" / f"{stem}_AVmanual.png",
+        ("gave", "vessels"): split / "av" / f"{stem}.png",
+    }.get((name, kind), split / kind / f"{stem}.png")
+
+
+class Sets(NamedTuple):
+    """The training images under `root`, less every `hold_out`-th of each set if that is not 0."""
+
+    root: Path
+    hold_out: int = 0
+
+    def kept(self, count: int) -> Mask:
+        return np.arange(count) % self.hold_out != 0 if self.hold_out else np.ones(count, bool)
+
+    def paths(self, name: str) -> list[Path]:
+        paths = photographs(self.root, name, "training")
+        return [path for path, kept in zip(paths, self.kept(len(paths)), strict=True) if kept]
+
+    def with_masks(self, name: str, *kinds: str) -> Iterator[Labelled]:
+        for path in self.paths(name):
+            yield labelled(path, *(read_mask(label_path(self.root, name, kind, path)) for kind in kinds))
