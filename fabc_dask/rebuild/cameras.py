@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from fabc_dask.rebuild.data import Bytes, Labelled
+from fabc_dask.rebuild.data import Bytes, Labelled, Mask
 
 # A layer multiplies a photograph by its bytes over this.
 UNCHANGED = 100
@@ -81,6 +81,13 @@ def with_other_rim(eye: Labelled, rng: np.random.Generator) -> Labelled:
     if rng.random() < 0.3:
         inside = cv2.dilate(inside, np.ones((2 * int(rng.integers(1, 5)) + 1,) * 2, np.uint8))
     return Labelled(photograph, inside.view(bool), labels)
+
+
+def crops(fov: Mask, side: int, count: int, rng: np.random.Generator) -> list[tuple[slice, slice]]:
+    """Squares around random places in the field of view."""
+    centres = rng.permutation(np.argwhere(fov[::15, ::15]) * 15)[:count]
+    corners = (centres - side // 2).clip(0, np.array(fov.shape) - side)
+    return [np.s_[top : top + side, left : left + side] for top, left in corners]
 
 
 class Cameras:

@@ -37,8 +37,9 @@ class Schedule(BaseModel):
 
 
 class Trainable(nn.Module):
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, seed: int) -> None:
         super().__init__()
+        torch.manual_seed(seed)
         self.layout = layout
         # Kernels are matrices, one row an output, because Muon takes nothing else.
         self.kernels, self.norms = nn.ParameterDict(), nn.ModuleDict()
@@ -92,15 +93,13 @@ def in_quarters(planes: Tensor) -> Tensor:
 
 
 def fit(
-    layout: Layout,
+    network: Trainable,
     schedule: Schedule,
     batches: Iterator[Batch],
     loss: Callable[..., Tensor],
     checkpoint: Path,
 ) -> dict[str, np.ndarray]:
     """Minimise `loss(outputs, *targets)`, and return the weights, which `checkpoint` gets along the way."""
-    torch.manual_seed(schedule.seed)
-    network = Trainable(layout)
     hidden = [kernel for name, kernel in network.kernels.items() if name != "head"]
     others = [network.kernels["head"], network.bias, *network.norms.parameters()]
     rate = schedule.learning_rate

@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from fabc_dask.imaging.relief import relief
 from fabc_dask.networks.layout import Layout
-from fabc_dask.rebuild.cameras import Cameras, drawn_lesions, lifted_lesions, turned, with_other_rim
+from fabc_dask.rebuild.cameras import Cameras, crops, drawn_lesions, lifted_lesions, turned, with_other_rim
 from fabc_dask.rebuild.data import Sets
-from fabc_dask.rebuild.fitting import Batch, Schedule, fit, in_quarters, shuffled
+from fabc_dask.rebuild.fitting import Batch, Schedule, Trainable, fit, in_quarters, shuffled
 
 OUTPUTS = ("drive", "chase", "hrf", "gave")
 
@@ -37,9 +37,7 @@ def examples(recipe: Recipe, sets: Sets, rng: np.random.Generator) -> Iterator[B
         output = rng.choice(len(OUTPUTS), p=[recipe.shares[name] for name in OUTPUTS])
         eye = with_other_rim(turned(eyes[output][rng.integers(len(eyes[output]))], rng), rng)
         planes = relief(cameras.vary(eye.photograph, grey=0.2), eye.fov)
-        centres = rng.permutation(np.argwhere(eye.fov[::15, ::15]) * 15)[: recipe.crops_per_photograph]
-        for top, left in (centres - recipe.crop // 2).clip(0, np.array(eye.fov.shape) - recipe.crop):
-            crop = np.s_[top : top + recipe.crop, left : left + recipe.crop]
+        for crop in crops(eye.fov, recipe.crop, recipe.crops_per_photograph, rng):
             yield planes[crop].copy(), (eye.labels[crop][..., 0] * eye.fov[crop]), np.array(output)
 
 
@@ -54,4 +52,6 @@ def loss(outputs: Tensor, coverage: Tensor, output: Tensor) -> Tensor:
 def train(recipe: Recipe, sets: Sets, checkpoint: Path) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(recipe.seed)
     batches = shuffled(examples(recipe, sets, rng), recipe.batch, min(recipe.steps, 1000), rng)
-    return fit(Layout(4, recipe.widths, len(OUTPUTS)), recipe, batches, loss, checkpoint)
+    return fit(
+        Trainable(Layout(4, recipe.widths, len(OUTPUTS)), recipe.seed), recipe, batches, loss, checkpoint
+    )

@@ -1,0 +1,1 @@
+"""What a fundus photograph shows besides where its vessels are. Arrays in, arrays out."""
