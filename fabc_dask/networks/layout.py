@@ -10,6 +10,8 @@ Planes = TypeVar("Planes")
 HIDDEN_STEP = 1 / 32
 OUTPUT_STEP = 1 / 8
 ZERO = 128
+# Processors without VNNI add pairs of products in 16 bits, which weights up to this never overflow.
+LARGEST_WEIGHT = 63
 
 
 class Convolution(NamedTuple):

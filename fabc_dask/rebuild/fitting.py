@@ -11,12 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fabc_dask.networks.layout import HIDDEN_STEP, ZERO, Convolution, Layout
+from fabc_dask.networks.unet import layer_arrays
 
 log = logging.getLogger(__name__)
 
 CEILING = 255 * HIDDEN_STEP
-# Processors without VNNI add pairs of products in 16 bits, which weights up to this never overflow.
-LARGEST_WEIGHT = 63
 REPORT_EVERY = 250
 
 # Each array has the examples along its first axis. The first array is the input: (N, H, W, planes) bytes.
@@ -71,7 +70,7 @@ class Trainable(nn.Module):
     @torch.no_grad()
     def weights(self) -> dict[str, np.ndarray]:
         """What `networks.unet.UNet` runs: kernels rounded to 7 bits, with the normalisation folded in."""
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for layer in self.layout.layers():
             kernel, bias = self.kernel(layer), self.bias.detach()
             if layer.name != "head":
@@ -80,10 +79,7 @@ class Trainable(nn.Module):
                 assert norm.running_var is not None
                 gain = norm.weight / (norm.running_var + norm.eps).sqrt()
                 kernel, bias = kernel * gain[:, None, None, None], norm.bias - norm.running_mean * gain
-            step = kernel.abs().amax((1, 2, 3)).clamp(min=1e-5) / LARGEST_WEIGHT
-            rounded = (kernel / step[:, None, None, None]).round().to(torch.int8).contiguous()
-            for part, values in {"kernel": rounded, "step": step, "bias": bias}.items():
-                arrays[f"{layer.name}.{part}"] = values.numpy().copy()
+            arrays |= layer_arrays(layer.name, kernel.numpy(), bias.numpy())
         return arrays
 
 
