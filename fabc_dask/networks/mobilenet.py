@@ -14,7 +14,11 @@ _IMAGENET_SPREAD = np.array([58.395, 57.12, 57.375], np.float32)
 
 def folded(timm: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The weights that `describer` takes, from timm's: each normalisation is folded into its convolution."""
-    norms = {"conv_stem": "bn1", "blocks.0.0.conv_dw": "blocks.0.0.bn1", "blocks.0.0.conv_pw": "blocks.0.0.bn2"}
+    norms = {
+        "conv_stem": "bn1",
+        "blocks.0.0.conv_dw": "blocks.0.0.bn1",
+        "blocks.0.0.conv_pw": "blocks.0.0.bn2",
+    }
     weights = {}
     for name in sorted(key.removesuffix(".weight") for key, array in timm.items() if array.ndim == 4):
         if name != "conv_stem" and not name.startswith(tuple(f"blocks.{stage}." for stage in range(STAGES))):
@@ -64,7 +68,9 @@ def describer(weights: Mapping[str, np.ndarray]) -> Callable[[NDArray[np.uint8]]
     run = graph.compile(graph.add("Concat", *means, axis=1))
 
     def describe(picture: NDArray[np.uint8]) -> NDArray[np.float32]:
-        planes = (picture.transpose(2, 0, 1) - _IMAGENET_MEAN[:, None, None]) / _IMAGENET_SPREAD[:, None, None]
+        planes = (picture.transpose(2, 0, 1) - _IMAGENET_MEAN[:, None, None]) / _IMAGENET_SPREAD[
+            :, None, None
+        ]
         return run(np.ascontiguousarray(planes)[None])[0].ravel()
 
     return describe

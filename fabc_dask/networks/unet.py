@@ -72,7 +72,9 @@ class UNet:
     def _padded(self, planes: Bytes) -> Bytes:
         below, right = (-side % self.layout.stride for side in planes.shape[:2])
         if below or right:
-            planes = np.asarray(cv2.copyMakeBorder(planes, 0, below, 0, right, cv2.BORDER_CONSTANT, value=[ZERO] * 4))
+            planes = np.asarray(
+                cv2.copyMakeBorder(planes, 0, below, 0, right, cv2.BORDER_CONSTANT, value=[ZERO] * 4)
+            )
         return np.ascontiguousarray(planes).reshape(1, *planes.shape[:2], -1)
 
     @cached_property

@@ -141,6 +141,16 @@ class Cameras:
         layer = (UNCHANGED * np.exp(field)).clip(0, 255).astype(np.uint8)
         return cv2.multiply(picture, cv2.resize(layer, picture.shape[1::-1]), scale=1 / UNCHANGED)
 
+    def spot(self, picture: np.ndarray) -> np.ndarray:
+        """A patch of glare or of shadow, which is neither a disc nor a fovea."""
+        rng, patch = self.rng, np.zeros((48, 48), np.uint8)
+        axes = rng.integers(1, 9) + rng.integers(0, 3, 2)
+        cv2.ellipse(patch, rng.integers(4, 44, 2).tolist(), axes.tolist(), 0, 0, 360, [255], -1)
+        soft = cv2.resize(cv2.GaussianBlur(patch, (0, 0), rng.uniform(0.5, 3)), picture.shape[1::-1])
+        share = soft[..., None] * np.float32(rng.uniform(0.2, 0.85) / 255)
+        colour = rng.uniform(170, 255, 3).astype(np.float32) * (rng.random() < 0.55)
+        return cv2.convertScaleAbs(picture + share * (colour - picture))
+
     def recolour(self, picture: np.ndarray, strength: float) -> np.ndarray:
         rng = self.rng
         gamma = np.exp(strength * (rng.uniform(-0.4, 0.4) + rng.uniform(-0.2, 0.2, 3)))

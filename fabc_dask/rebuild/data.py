@@ -1,5 +1,6 @@
 """The public sets that the networks learn from, under one folder, as docs/unet.md lays them out."""
 
+import csv
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from fabc_dask.anatomy.retina import Retina
 from fabc_dask.errors import FabcError
 from fabc_dask.imaging.fov import find_fov, fov_diameter
 from fabc_dask.imaging.scale import Window
@@ -51,6 +53,17 @@ def read_types(path: Path) -> list[Mask]:
 def labelled(path: Path, *masks: Mask) -> Labelled:
     photograph = read(path)
     return Labelled(photograph, find_fov(photograph), np.dstack(masks).view(np.uint8) * np.uint8(255))
+
+
+def read_retina(path: Path) -> Retina:
+    photograph = read(path)
+    return Retina.of(photograph, find_fov(photograph))
+
+
+def rows(table: Path, split: Split) -> list[tuple[Path, dict[str, str]]]:
+    """The photographs of one split that a CSV file lists, each with its row."""
+    with table.open(newline="") as file:
+        return [(table.parent / row["image"], row) for row in csv.DictReader(file) if row["split"] == split]
 
 
 def photographs(root: Path, name: str, split: Split) -> list[Path]:
@@ -99,6 +112,14 @@ class Sets(NamedTuple):
     def paths(self, name: str) -> list[Path]:
         paths = photographs(self.root, name, "training")
         return [path for path, kept in zip(paths, self.kept(len(paths)), strict=True) if kept]
+
+    def rows(self, table: str) -> list[tuple[Path, dict[str, str]]]:
+        """A patient's rows are kept or left out together."""
+        listed = rows(self.root / table, "training")
+        people, person = np.unique(
+            [row.get("patient", row["image"]) for _, row in listed], return_inverse=True
+        )
+        return [entry for entry, kept in zip(listed, self.kept(len(people))[person], strict=True) if kept]
 
     def with_masks(self, name: str, *kinds: str) -> Iterator[Labelled]:
         for path in self.paths(name):

@@ -1,0 +1,78 @@
+"""The one small copy of a photograph from which all of its anatomy is read."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from fabc_dask.imaging.fov import fov_diameter
+from fabc_dask.imaging.scale import Window
+
+DIAMETER = 640
+
+
+class Point(NamedTuple):
+    """A position in pixels. The middle of the top left pixel is (0, 0)."""
+
+    x: float
+    y: float
+
+
+class Retina(NamedTuple):
+    """A photograph and its field of view, cropped to `window`, with a field `DIAMETER` pixels across."""
+
+    photograph: NDArray[np.uint8]
+    fov: NDArray[np.bool_]
+    window: Window
+
+    @classmethod
+    def of(
+        cls,
+        photograph: NDArray[np.uint8],
+        fov: NDArray[np.bool_],
+        diameter: float | None = None,
+        *,
+        bright_vessels: bool = False,
+    ) -> "Retina":
+        """From (H, W, 3) RGB bytes, their (H, W) field of view, and its diameter if that is known already."""
+        window = Window.around(fov, diameter or fov_diameter(fov), DIAMETER)
+        small = window.to_working(photograph)
+        return cls(255 - small if bright_vessels else small, window.coverage(fov) > 0.5, window)
+
+    @property
+    def is_grey(self) -> bool:
+        """Also if it is grey with a tint: its channels then rise and fall together."""
+        colours = self.photograph[::6, ::6][self.fov[::6, ::6]].astype(np.float32)
+        return len(colours) < 4 or bool(np.linalg.eigvalsh(np.cov(colours.T))[1] < 1)
+
+    def square(self, centre: Point, side: float, size: int) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
+        """The picture and the field of view in a square of this copy, brought to `size` pixels a side."""
+        both = cv2.cvtColor(self.photograph, cv2.COLOR_RGB2RGBA)
+        both = cv2.copyTo(both, self.fov.view(np.uint8))
+        # Interpolation alone would alias when it shrinks, so it leaves a whole factor to an average.
+        factor = max(1, round(side / size))
+        step = side / (size * factor)
+        corner = np.array(centre) - (side - step) / 2
+        matrix = np.column_stack([np.eye(2) * step, corner])
+        large = cv2.warpAffine(
+            both, matrix, (size * factor,) * 2, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        )
+        small = cv2.resize(large, (size, size), interpolation=cv2.INTER_AREA)
+        return np.asarray(cv2.cvtColor(small, cv2.COLOR_RGBA2RGB), np.uint8), small[..., 3] > 250
+
+    @property
+    def centre(self) -> Point:
+        x, y, width, height = cv2.boundingRect(self.fov.view(np.uint8))
+        return Point(x + (width - 1) / 2, y + (height - 1) / 2)
+
+    def to_photograph(self, points: np.ndarray) -> np.ndarray:
+        """Positions (x, y) in this copy, along the last axis, as positions in the photograph."""
+        return (points + 0.5) * self._pixel - 0.5 + (self.window.left, self.window.top)
+
+    def from_photograph(self, points: np.ndarray) -> np.ndarray:
+        return (points + 0.5 - (self.window.left, self.window.top)) / self._pixel - 0.5
+
+    @property
+    def _pixel(self) -> np.ndarray:
+        return np.array([self.window.width, self.window.height]) / self.window.shape[::-1]
