@@ -1,8 +1,68 @@
+"""Which vessels of a mask are arteries, and which are veins."""
+
+import cv2
 import numpy as np
+from numpy.typing import NDArray
+
+from fabc_dask.anatomy import shipped
+from fabc_dask.anatomy.retina import Retina
 from fabc_dask.imaging.relief import FLAT, relief
+from fabc_dask.networks.unet import UNet
+from fabc_dask.vessels.skeleton import follow, thin
+
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+
+# The labels. What is not a vessel is 0.
+ARTERY, VEIN, CROSSING = 1, 2, 3
+# A pixel has its segment's type unless its own log-odds against that are this high, as where an artery
+# and a vein run side by side and the mask joins them.
+OVERRULING = 3.0
+CROSSING_LOG_ODDS = 1.0
+# A pixel of the small copy belongs to a vessel if this much of it, of 255, is covered.
+COVERED = 40
 
 
-def with_vessels(photograph, fov, coverage):
+def type_vessels(retina: Retina, vessels: NDArray[np.bool_], network: UNet | None = None) -> Bytes | None:
+    """`ARTERY`, `VEIN` or `CROSSING` at every pixel of `vessels`, a mask of the photograph's size.
+
+    The mask may be any method's, or hand-drawn. A grey photograph gets None, since colour is the main sign.
+    """
+    if retina.is_grey:
+        return None
+    network, window = network or shipped.unet("artery_vein"), retina.window
+    coverage = cv2.convertScaleAbs(window.coverage(vessels), alpha=255)
+    planes = with_vessels(retina.photograph, retina.fov, coverage)
+    artery, crossing = (network(planes) + network(cv2.flip(planes, -1))[:, ::-1, ::-1]) / 2
+    artery += OVERRULING * _segment_types(artery, coverage > COVERED)
+    small = np.uint8(VEIN) - (artery > 0)
+    small[crossing > CROSSING_LOG_ODDS] = CROSSING
+
+    # Vessels outside the window, which a hand-drawn mask may have, take the type at its edge.
+    large = cv2.resize(small, (window.width, window.height), interpolation=cv2.INTER_NEAREST_EXACT)
+    below, right = np.subtract(
+        window.frame, (window.top + window.height, window.left + window.width)
+    ).tolist()
+    types = cv2.copyMakeBorder(large, window.top, below, window.left, right, cv2.BORDER_REPLICATE)
+    return np.multiply(types, vessels.view(np.uint8), out=types)
+
+
+def with_vessels(photograph: Bytes, fov: NDArray[np.bool_], coverage: np.ndarray) -> Bytes:
+    """What the network sees: the relief of each colour, and how much of each pixel is vessel."""
     planes = relief(photograph, fov)
     planes[..., 3] = FLAT + (coverage >> 2)
     return planes
+
+
+def _segment_types(log_odds: Floats, vessels: NDArray[np.bool_]) -> Floats:
+    """At each vessel pixel, 1 or -1: the sign of the mean along the nearest stretch between two junctions."""
+    skeleton = np.pad(vessels, 1).view(np.uint8)
+    thin(skeleton)
+    paths = follow(skeleton)
+    types = np.zeros(skeleton.size, np.float32)
+    if len(paths.pixels):
+        sums = np.add.reduceat(np.pad(log_odds, 1).ravel()[paths.pixels].clip(-4, 4), paths.starts[:-1])
+        types[paths.pixels] = np.repeat(np.sign(sums), np.diff(paths.starts))
+    types = np.where(paths.junctions, np.float32(0), types.reshape(skeleton.shape))[1:-1, 1:-1]
+    # The nearest centreline outweighs the others.
+    return np.sign(cv2.GaussianBlur(types, (17, 17), 1.5)) * vessels

@@ -1,6 +1,8 @@
 """A sum of oblivious trees. Every node of a level asks the same question, so prediction has no branches."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +20,22 @@ class Trees:
     features: NDArray[np.int64]
     cuts: Floats
     leaves: Floats
+
+    def describe(self) -> dict[str, Any]:
+        """As JSON data, with the shortest decimals that give back each 32-bit value."""
+        return {name: a.astype(str).astype(a.dtype.kind + "8").tolist() for name, a in vars(self).items()}
+
+    @classmethod
+    def restore(cls, description: Mapping[str, Any], features: int) -> "Trees":
+        """The trees that `describe` gave. The kernel checks no bounds, so their sizes are checked here."""
+        asked, cuts, leaves = (
+            np.array(description[part], np.float32) for part in ("features", "cuts", "leaves")
+        )
+        count, depth = asked.shape
+        fits = cuts.shape == (count, depth) and leaves.shape == (count, 2**depth)
+        if not (fits and asked.min() >= 0 and asked.max() < features):
+            raise ValueError("the trees' arrays do not fit together")
+        return cls(asked.astype(np.int64), cuts, leaves)
 
     def add_to(self, margin: Floats, columns: np.ndarray) -> None:
         """Add the trees' sum for each sample of C-ordered (feature, sample) `columns`."""

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fabc_dask.methods.protocol import Method
 
 _MODULES = {
+    "unet": "unet.method",
     "cascade": "cascade.method",
     "fabc": "fabc",
     **{name: f"classic.{name}" for name in ("soares", "sofka", "bankhead", "nguyen")},

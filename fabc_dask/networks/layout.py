@@ -53,8 +53,8 @@ class Layout:
 
     @property
     def halo(self) -> int:
-        """No pixel further away than this changes an output. It is a multiple of the stride."""
-        return 5 * self.stride
+        """The margin that a tile needs, if its edges lie on multiples of the stride."""
+        return 4 * self.stride
 
     def apply(self, planes: Planes, operations: Operations[Planes]) -> tuple[Planes, Planes]:
         """The last hidden layer and the head."""

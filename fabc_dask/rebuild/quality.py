@@ -1,0 +1,173 @@
+"""The quality model: ridge regressions on a frozen ImageNet network's description of a photograph.
+
+One score learns DeepDRiD's grades. Another also learns, on photographs spoilt on purpose, how far the
+vessel mask has moved.
+"""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from huggingface_hub import hf_hub_download
+from pydantic import BaseModel, ConfigDict
+from safetensors.numpy import load_file
+
+from fabc_dask.anatomy.quality import ARTEFACT, BLUR, FAULTS, LITTLE_RETINA, describe
+from fabc_dask.anatomy.retina import Retina
+from fabc_dask.imaging.relief import relief
+from fabc_dask.methods.unet.method import shipped_network
+from fabc_dask.methods.unet.styles import STYLES
+from fabc_dask.networks.mobilenet import describer, folded
+from fabc_dask.rebuild.cameras import Cameras, lifted_lesions
+from fabc_dask.rebuild.data import Sets, read_retina
+from fabc_dask.rebuild.faults import other_picture, spoilt
+
+# The marks of a photograph that graders find nothing wrong with, and of one that shows nothing.
+BEST, WORST = 2.0, -1.0
+NO_FAULTS = (0.0,) * len(FAULTS)
+UNKNOWN_FAULTS = (math.nan,) * len(FAULTS)
+
+
+class Recipe(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    # timm's model.safetensors, or the repository on the Hugging Face Hub to download it from.
+    trunk: str
+    # Sets whose photographs are all sound, and sets that only show what a fundus looks like.
+    sound: tuple[str, ...]
+    ungraded: tuple[str, ...]
+    # Copies of each graded photograph, of each sound one, and spoilt copies of each that is sound or best.
+    graded_copies: int
+    sound_copies: int
+    spoilt_copies: int
+    other_pictures: int
+    # A photograph is poor under this mark, which a spoilt one gets where its mask's Dice with that of the
+    # unspoilt photograph has fallen by `poor_at_dice_lost`. It is ungradable under 0.
+    poor_under: float
+    poor_at_dice_lost: float
+    # A picture is no fundus under this, on a scale from -1 for drawn pictures to 1 for retinas.
+    fundus_from: float
+    ridge: float
+    graders_ridge: float
+    seed: int = 0
+
+
+class Example(NamedTuple):
+    """The targets of a picture, NaN where unknown."""
+
+    retina: Retina
+    mark: float
+    faults: tuple[float, ...] = NO_FAULTS
+    fundus: float = 1
+    made_up: bool = False
+
+
+def graded(row: dict[str, str]) -> tuple[float, tuple[float, ...]]:
+    """The mark and the faults that a row of DeepDRiD's grades stands for."""
+    blur, artefact = 1 - float(row["clarity"]) / 10, float(row["artefact"]) / 10
+    off_field = max(0.8 - float(row["field_definition"]) / 10, 0)
+    faults = dict.fromkeys(FAULTS, 0.0) | {BLUR: blur, ARTEFACT: artefact, LITTLE_RETINA: off_field}
+    rejected = 1 - float(row["gradable"])
+    return BEST - 0.7 * rejected - 1.1 * blur - 0.7 * artefact - 0.3 * off_field, tuple(faults.values())
+
+
+def as_good(retina: Retina, cameras: Cameras, narrowed: float) -> Retina:
+    """The same photograph from another camera, or of a sicker eye, with a chance of a narrower field."""
+    rng = cameras.rng
+    picture, fov = retina.photograph, retina.fov.copy()
+    if rng.random() < 0.3:
+        picture = cameras.sicken(picture)
+    picture = cameras.recolour(picture, 0.8)
+    if rng.random() < 0.15:
+        picture = cameras.grey(picture)
+    height, width = fov.shape
+    if rng.random() < narrowed:
+        radius = int(width * rng.uniform(0.3, 0.45))
+        centre = (np.array([width, height]) / 2 + rng.uniform(-0.7, 0.7, 2) * (width / 2 - radius)).astype(
+            int
+        )
+        if rng.random() < 0.7:
+            fov &= cv2.circle(np.zeros(fov.shape, np.uint8), centre.tolist(), radius, [1], -1).view(bool)
+        else:
+            square = (*(centre - 0.7 * radius).astype(int).tolist(), int(1.4 * radius), int(1.4 * radius))
+            fov &= cv2.rectangle(np.zeros(fov.shape, np.uint8), square, [1], -1).view(bool)
+    elif rng.random() < 0.3:
+        cut = int(rng.uniform(0.35, 0.47) * width)
+        fov[: max(height // 2 - cut, 0)] = fov[height // 2 + cut :] = False
+    size = (
+        (np.array([width, height]) * rng.uniform(0.66, 1) * rng.uniform(0.96, 1.04, 2)).astype(int).tolist()
+    )
+    picture = cameras.noise(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), rng.uniform(0, 1.2))
+    if rng.random() < 0.4:
+        picture = cameras.compress(picture, int(rng.integers(70, 95)))
+    fov = cv2.resize(fov.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
+    flip = np.s_[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
+    return Retina.of(np.ascontiguousarray(picture[flip]), np.ascontiguousarray(fov[flip]))
+
+
+def examples(recipe: Recipe, sets: Sets, rng: np.random.Generator) -> Iterator[Example]:
+    lesions = [lifted_lesions(eye.at(800)) for eye in sets.with_masks("idrid", "haemorrhages", "exudates")]
+    cameras = Cameras(rng, lesions)
+    vessels = shipped_network().mixed([STYLES[None].mixture], STYLES[None].offset)
+
+    def spoilt_copies(retina: Retina, count: int) -> Iterator[Example]:
+        for _ in range(count):
+            before = as_good(retina, cameras, 0.15)
+            picture, fault = spoilt(before.photograph, before.fov, cameras)
+            first, second = (vessels(relief(p, before.fov))[0] > 0 for p in (before.photograph, picture))
+            lost = 1 - 2 * np.count_nonzero(first & second) / (np.count_nonzero([first, second]) + 1)
+            mark = max(BEST - (BEST - recipe.poor_under) * float(lost) / recipe.poor_at_dice_lost, WORST)
+            faults = tuple(min(1 - mark / BEST, 1) * (name == fault) for name in FAULTS)
+            yield Example(before._replace(photograph=picture), mark, faults, made_up=True)
+
+    for path, row in sets.rows("DeepDRiD/grades.csv"):
+        retina, (mark, faults) = read_retina(path), graded(row)
+        yield Example(retina, mark, faults)
+        for _ in range(recipe.graded_copies):
+            yield Example(as_good(retina, cameras, 0.3 * (mark == BEST)), mark, faults)
+        yield from spoilt_copies(retina, recipe.spoilt_copies * (mark == BEST))
+    for name in recipe.sound + recipe.ungraded:
+        for path in sets.paths(name):
+            retina, sound = read_retina(path), name in recipe.sound
+            mark, faults = (BEST, NO_FAULTS) if sound else (math.nan, UNKNOWN_FAULTS)
+            yield Example(retina, mark, faults)
+            for _ in range(recipe.sound_copies if sound else recipe.graded_copies):
+                yield Example(as_good(retina, cameras, 0.3), mark, faults)
+            yield from spoilt_copies(retina, recipe.sound_copies * sound)
+    for _ in range(recipe.other_pictures):
+        yield Example(Retina.of(*other_picture(cameras)), WORST, UNKNOWN_FAULTS, -1, made_up=True)
+
+
+def readouts(recipe: Recipe, descriptions: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
+    """What `Judge` takes, from rows of (mark, *faults, fundus, made up)."""
+    marks, faults, fundus, made_up = np.split(targets, [1, -2, -1], axis=1)
+    scores, spread = marks / recipe.poor_under, descriptions.std(axis=0) + 1e-3
+    fitted = [
+        _ridge(descriptions, spread, np.where(made_up, np.nan, scores), recipe.graders_ridge),
+        *(_ridge(descriptions, spread, y, recipe.ridge) for y in (scores, faults, fundus - recipe.fundus_from)),
+    ]
+    readout, offsets = (np.concatenate(part).astype(np.float32) for part in zip(*fitted, strict=True))
+    return {"readout": readout, "offsets": offsets}
+
+
+def _ridge(x: np.ndarray, spread: np.ndarray, y: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+    known = np.isfinite(y[:, 0])
+    x, y = x[known].astype(np.float64), y[known]
+    centred = (x - x.mean(axis=0)) / spread
+    gram = centred.T @ centred / len(x) + ridge * np.eye(len(spread))
+    slopes = np.linalg.solve(gram, centred.T @ y / len(x)).T / spread
+    return slopes, y.mean(axis=0) - slopes @ x.mean(axis=0)
+
+
+def train(recipe: Recipe, sets: Sets, checkpoint: Path) -> dict[str, np.ndarray]:
+    file = recipe.trunk if Path(recipe.trunk).is_file() else hf_hub_download(recipe.trunk, "model.safetensors")
+    trunk = folded(load_file(file))
+    network = describer(trunk)
+    rows = [
+        (describe(retina, network), (mark, *faults, *others))
+        for retina, mark, faults, *others in examples(recipe, sets, np.random.default_rng(recipe.seed))
+    ]
+    return trunk | readouts(recipe, *map(np.array, zip(*rows, strict=True)))
