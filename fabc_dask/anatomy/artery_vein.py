@@ -33,7 +33,8 @@ def type_vessels(retina: Retina, vessels: NDArray[np.bool_], network: UNet | Non
     network, window = network or shipped.unet("artery_vein"), retina.window
     coverage = cv2.convertScaleAbs(window.coverage(vessels), alpha=255)
     planes = with_vessels(retina.photograph, retina.fov, coverage)
-    artery, crossing = (network(planes) + network(cv2.flip(planes, -1))[:, ::-1, ::-1]) / 2
+    turned = np.asarray(cv2.flip(planes, -1), np.uint8)
+    artery, crossing = np.add(network(planes), network(turned)[:, ::-1, ::-1]) / 2
     artery += OVERRULING * _segment_types(artery, coverage > COVERED)
     small = np.uint8(VEIN) - (artery > 0)
     small[crossing > CROSSING_LOG_ODDS] = CROSSING

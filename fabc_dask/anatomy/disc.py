@@ -53,11 +53,11 @@ def outline_disc(retina: Retina, near: Point | None, network: UNet | None = None
         picture, inside = retina.square(centre, side, SIZE)
         planes = relief(picture, inside)
         views = np.array([network(planes[flip])[0][flip] for flip in flips])
-        outline = _largest_outline(views.mean(axis=0))
-        if outline is None:
+        found = _largest_outline(views.mean(axis=0))
+        if found is None:
             return None
-        x, y = outline.round().clip(0, SIZE - 1).astype(int).T
-        outline = (outline - (SIZE - 1) / 2) * side / SIZE + centre
+        x, y = found.round().clip(0, SIZE - 1).astype(int).T
+        outline = (found - (SIZE - 1) / 2) * side / SIZE + centre
         centre, diameter = _circle(outline)
         side = SPAN * diameter
     drawn, agreed = views > 0, views.mean(axis=0) > 0

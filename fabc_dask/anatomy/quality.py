@@ -27,6 +27,8 @@ NOT_FUNDUS = "not a fundus photograph"
 PICTURE_SIZE, RELIEF_SIZE = 224, 320
 # A field that fills less of its circle than these is poor, and ungradable.
 LITTLE_VIEW, NO_VIEW = 0.35, 0.15
+# A picture that is a fundus by less than this is ungradable, but is not said to be something else.
+DOUBTFUL = 0.25
 # Besides the strongest fault, any is named that is at least this share as strong.
 ALSO_NAMED = 0.6
 
@@ -55,8 +57,8 @@ class Judge:
         score, measurable, *faults, fundus = readouts.tolist()
         # The graders' score ranks sound photographs better, so the other can only object.
         score = min(score, measurable) if measurable < 1 else score
-        if fundus < 0:
-            return Quality(UNGRADABLE, (NOT_FUNDUS,), min(score, 0) + fundus)
+        if fundus < DOUBTFUL:
+            score = min(score, fundus - DOUBTFUL)
         strongest = max(faults)
         named = [
             fault
@@ -66,6 +68,8 @@ class Judge:
         view = np.count_nonzero(retina.fov) / (np.pi / 4 * DIAMETER**2)
         if view < LITTLE_VIEW:
             score, named = min(score, (view - NO_VIEW) / (LITTLE_VIEW - NO_VIEW)), [LITTLE_RETINA, *named]
+        elif fundus < 0:
+            named = [NOT_FUNDUS]
         return Quality(
             GOOD if score >= 1 else POOR if score >= 0 else UNGRADABLE, tuple(dict.fromkeys(named)), score
         )

@@ -28,7 +28,7 @@ def relief(photograph: NDArray[np.uint8], fov: NDArray[np.bool_]) -> NDArray[np.
     sums = cv2.GaussianBlur(coarse.astype(np.float32), (0, 0), 2.5)
     means = np.log(255 * sums / (sums[..., 3:] + 1e-3) + _PEDESTAL)
 
-    middles = whole_cells[_COARSE // 2 :: _COARSE, _COARSE // 2 :: _COARSE]
+    middles = np.asarray(whole_cells[_COARSE // 2 :: _COARSE, _COARSE // 2 :: _COARSE], np.uint8)
     seen = middles[..., 3] > 0
     green = means[..., 1][seen]
     spread = np.median(np.abs(_LOGARITHM[middles[..., 1][seen]] - green)) if green.size else 0

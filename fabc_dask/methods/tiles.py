@@ -11,8 +11,8 @@ import numpy as np
 if TYPE_CHECKING:
     from fabc_dask.methods.protocol import Floats, Method, Prepared
 
-# A DRIVE image is one tile, and 41 features of the largest tile take 100 MB.
-MAX_TILE_SIDE = 768
+# A photograph at the scale of `unet` is one tile, and 41 features of the largest tile take 115 MB.
+MAX_TILE_SIDE = 832
 
 
 def tile_sides(length: int, stride: int = 1) -> tuple[int, ...]:

@@ -19,7 +19,7 @@ def folded(timm: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         "blocks.0.0.conv_dw": "blocks.0.0.bn1",
         "blocks.0.0.conv_pw": "blocks.0.0.bn2",
     }
-    weights = {}
+    weights: dict[str, np.ndarray] = {}
     for name in sorted(key.removesuffix(".weight") for key, array in timm.items() if array.ndim == 4):
         if name != "conv_stem" and not name.startswith(tuple(f"blocks.{stage}." for stage in range(STAGES))):
             continue

@@ -21,7 +21,7 @@ from fabc_dask.rebuild.data import Sets
 @click.option("--hold-out", default=0, help="Leave out every Nth training image of each set, to score on.")
 @click.option("--threads", default=1, help="Another number gives slightly different weights.")
 def main(recipe: Path, data: Path, out: Path, steps: int | None, hold_out: int, threads: int) -> None:
-    """Train the network of RECIPE on the public sets under DATA, and write its weights into the folder OUT."""
+    """Train the network of RECIPE on the public sets under DATA, and write its weights into OUT."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     torch.set_num_threads(threads)
     cv2.setNumThreads(threads)

@@ -36,7 +36,7 @@ def redrawn(coverage: Bytes, rng: np.random.Generator) -> Bytes:
     soft = cv2.GaussianBlur(coverage, (0, 0), rng.uniform(0.5, 1.3))
     level = (rng.uniform(45, 135) + rng.uniform(0, 25) * smooth_noise((64, 64), 2, rng)).clip(25, 200)
     above = cv2.subtract(soft, cv2.resize(level.astype(np.uint8) - 20, soft.shape[::-1]))
-    return np.asarray(cv2.convertScaleAbs(above, alpha=rng.uniform(2.5, 6)), np.uint8)
+    return cv2.convertScaleAbs(above, alpha=rng.uniform(2.5, 6))
 
 
 def examples(recipe: Recipe, sets: Sets, rng: np.random.Generator) -> Iterator[Batch]:

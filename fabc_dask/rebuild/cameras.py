@@ -22,7 +22,7 @@ def smooth_noise(shape: tuple[int, ...], size: float, rng: np.random.Generator) 
 
 def _as_layer(logarithm: np.ndarray) -> Bytes:
     layer = (UNCHANGED * np.exp(logarithm)).round().clip(0, 255).astype(np.uint8)
-    return np.asarray(cv2.resize(layer, (LAYER_SIDE, LAYER_SIDE), interpolation=cv2.INTER_AREA), np.uint8)
+    return cv2.resize(layer, (LAYER_SIDE, LAYER_SIDE), interpolation=cv2.INTER_AREA)
 
 
 def lifted_lesions(eye: Labelled) -> Bytes:
@@ -68,13 +68,14 @@ def turned(eye: Labelled, rng: np.random.Generator, any_angle: float = 0.5) -> L
 
 def with_other_rim(eye: Labelled, rng: np.random.Generator) -> Labelled:
     """Sometimes with a narrower field, and with a field of view that takes in a little of the surround."""
-    photograph, inside, labels = eye.photograph, eye.fov.view(np.uint8), eye.labels
+    photograph, labels = eye.photograph, eye.labels
+    inside: Bytes = eye.fov.view(np.uint8)
     height, width = inside.shape
     if rng.random() < 0.25:
         centre = (int(width * rng.uniform(0.4, 0.6)), int(height * rng.uniform(0.4, 0.6)))
         aperture = cv2.circle(np.zeros_like(inside), centre, int(width * rng.uniform(0.36, 0.5)), [1], -1)
         aperture[: int(height * rng.uniform(0, 0.2))] = 0
-        inside = inside & aperture
+        inside = cv2.bitwise_and(inside, aperture)
         soft = cv2.GaussianBlur(inside * np.uint8(255), (0, 0), rng.uniform(0.5, 2.5))
         photograph = cv2.multiply(photograph, cv2.cvtColor(soft, cv2.COLOR_GRAY2RGB), scale=1 / 255)
         labels = labels * inside[..., None]
@@ -110,10 +111,10 @@ class Cameras:
             picture = self.grey(picture)
         optics = rng.random()
         if optics < 0.25:
-            picture = np.asarray(cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.5, 1.6)), np.uint8)
+            picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.5, 1.6))
         elif optics < 0.35:
             soft = cv2.GaussianBlur(picture, (0, 0), rng.uniform(1, 3))
-            picture = np.asarray(cv2.addWeighted(picture, 1.8, soft, -0.8, 0), np.uint8)
+            picture = cv2.addWeighted(picture, 1.8, soft, -0.8, 0)
         size = picture.shape[1::-1]
         if rng.random() < 0.25:
             zoom = rng.uniform(0.5, 0.9)
@@ -122,9 +123,9 @@ class Cameras:
             picture = self.noise(picture, rng.uniform(0.5, 3.5))
         if rng.random() < 0.35:
             picture = self.compress(picture, int(rng.integers(40, 95)))
-        return np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_CUBIC), np.uint8)
+        return cv2.resize(picture, size, interpolation=cv2.INTER_CUBIC)
 
-    def sicken(self, picture: np.ndarray) -> np.ndarray:
+    def sicken(self, picture: Bytes) -> Bytes:
         rng = self.rng
         layer = self.lesions[rng.integers(len(self.lesions))]
         strength = (np.arange(256) / UNCHANGED) ** rng.uniform(0.7, 1.8) * UNCHANGED
@@ -136,12 +137,12 @@ class Cameras:
         layer = cv2.warpAffine(layer, matrix, (width, height), borderValue=(UNCHANGED,) * 3)
         return cv2.multiply(picture, layer, scale=1 / UNCHANGED)
 
-    def relight(self, picture: np.ndarray, strength: float) -> np.ndarray:
+    def relight(self, picture: Bytes, strength: float) -> Bytes:
         field = smooth_noise((32, 32), 10, self.rng)[..., None] * self.rng.uniform(0.7, 1.3, 3) * strength
         layer = (UNCHANGED * np.exp(field)).clip(0, 255).astype(np.uint8)
         return cv2.multiply(picture, cv2.resize(layer, picture.shape[1::-1]), scale=1 / UNCHANGED)
 
-    def spot(self, picture: np.ndarray) -> np.ndarray:
+    def spot(self, picture: Bytes) -> Bytes:
         """A patch of glare or of shadow, which is neither a disc nor a fovea."""
         rng, patch = self.rng, np.zeros((48, 48), np.uint8)
         axes = rng.integers(1, 9) + rng.integers(0, 3, 2)
@@ -151,7 +152,7 @@ class Cameras:
         colour = rng.uniform(170, 255, 3).astype(np.float32) * (rng.random() < 0.55)
         return cv2.convertScaleAbs(picture + share * (colour - picture))
 
-    def recolour(self, picture: np.ndarray, strength: float) -> np.ndarray:
+    def recolour(self, picture: Bytes, strength: float) -> Bytes:
         rng = self.rng
         gamma = np.exp(strength * (rng.uniform(-0.4, 0.4) + rng.uniform(-0.2, 0.2, 3)))
         gain = np.exp(strength * (rng.uniform(-0.5, 0.3) + rng.uniform(-0.3, 0.3, 3)))
@@ -161,27 +162,27 @@ class Cameras:
             picture = cv2.transform(picture, mixing / mixing.sum(axis=1, keepdims=True))
         return cv2.LUT(picture, curves.round().clip(0, 255).astype(np.uint8))
 
-    def haze(self, picture: np.ndarray, strength: float) -> np.ndarray:
+    def haze(self, picture: Bytes, strength: float) -> Bytes:
         """A veil of scattered light, as from a cataract."""
         veil = cv2.GaussianBlur(cv2.resize(picture, (32, 32)), (0, 0), 2)
         veil = cv2.resize(cv2.add(veil, (*self.rng.uniform(0, 40, 3), 0)), picture.shape[1::-1])
         return cv2.addWeighted(picture, 1 - strength, veil, strength, 0)
 
-    def grey(self, picture: np.ndarray) -> np.ndarray:
+    def grey(self, picture: Bytes) -> Bytes:
         """Half the time red-free, which is the green plane."""
         red_free = self.rng.random() < 0.5
         plane = cv2.extractChannel(picture, 1) if red_free else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
         return cv2.cvtColor(plane, cv2.COLOR_GRAY2RGB)
 
-    def noise(self, picture: np.ndarray, spread: float) -> np.ndarray:
+    def noise(self, picture: Bytes, spread: float) -> Bytes:
         height, width = picture.shape[:2]
         top, left = self.rng.integers(1537 - height), self.rng.integers(1537 - width)
-        grain = self._grain[top : top + height, left : left + width]
+        grain: np.ndarray = self._grain[top : top + height, left : left + width]
         if self.rng.random() < 0.3 or (picture[::16, ::16, 0] == picture[::16, ::16, 1]).all():
             grain = cv2.cvtColor(cv2.extractChannel(grain, 0), cv2.COLOR_GRAY2RGB)
         return cv2.addWeighted(picture, 1, grain, spread, 0, dtype=cv2.CV_8U)
 
-    def compress(self, picture: np.ndarray, quality: int) -> np.ndarray:
+    def compress(self, picture: Bytes, quality: int) -> Bytes:
         bgr = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
         _, jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])
         return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB))

@@ -1,6 +1,8 @@
 """The public sets that the networks learn from, under one folder, as docs/unet.md lays them out."""
 
 import csv
+import gzip
+import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -14,7 +16,8 @@ from fabc_dask.errors import FabcError
 from fabc_dask.imaging.fov import find_fov, fov_diameter
 from fabc_dask.imaging.scale import Window
 
-Bytes = NDArray[np.uint8]
+# Of uint8, which OpenCV's annotations do not keep track of.
+Bytes = np.ndarray
 Mask = NDArray[np.bool_]
 Split = Literal["training", "test"]
 
@@ -34,7 +37,8 @@ class Labelled(NamedTuple):
 
 
 def read(path: Path) -> Bytes:
-    with Image.open(path) as picture:
+    data = path.read_bytes()
+    with Image.open(io.BytesIO(gzip.decompress(data) if path.suffix == ".gz" else data)) as picture:
         return np.array(picture.convert("RGB"))
 
 
@@ -75,6 +79,8 @@ def photographs(root: Path, name: str, split: Split) -> list[Path]:
         "gave": (f"GAVE/{split}/images", "*.jpg"),
         "idrid": (f"IDRiD-outlines/{split}/images", "*.jpg"),
         "drishti": (f"DRISHTI-GS/{split}/images", "*.jpg"),
+        "stare": ("STARE/stare-images", "*.ppm*"),
+        "aria": ("ARIA", "*_markups/*.tif"),
     }[name]
     paths = sorted((root / folder).glob(pattern))
     if not paths:
@@ -86,7 +92,7 @@ def photographs(root: Path, name: str, split: Split) -> list[Path]:
 
 
 def label_path(root: Path, name: str, kind: str, photograph: Path) -> Path:
-    """Where a set keeps a photograph's label of one `kind`: vessels, av, disc, exudates or haemorrhages."""
+    """A photograph's label of one `kind`: vessels, fov, av, disc, exudates or haemorrhages."""
     stem, split = photograph.stem, photograph.parent.parent
     return {
         ("drive", "vessels"): split / "1st_manual" / f"{stem[:2]}_manual1.gif",
@@ -96,6 +102,10 @@ def label_path(root: Path, name: str, kind: str, photograph: Path) -> Path:
         ("chase", "av"): root / "CHASE-AV" / f"{stem}.png",
         ("hrf", "vessels"): root / "HRF" / "manual1" / f"{stem}.tif",
         ("hrf", "av"): root / "HRF-AV" / f"{stem}_AVmanual.png",
+        ("drive", "fov"): split / "mask" / f"{stem}_mask.gif",
+        ("hrf", "fov"): split / "mask" / f"{stem}_mask.tif",
+        ("stare", "vessels"): split / "labels-ah" / photograph.name.replace(".ppm", ".ah.ppm"),
+        ("aria", "vessels"): split / f"{photograph.parent.name[:-1]}_vessel" / f"{stem}_BDP.tif",
         ("gave", "vessels"): split / "av" / f"{stem}.png",
     }.get((name, kind), split / kind / f"{stem}.png")
 
@@ -120,6 +130,18 @@ class Sets(NamedTuple):
             [row.get("patient", row["image"]) for _, row in listed], return_inverse=True
         )
         return [entry for entry, kept in zip(listed, self.kept(len(people))[person], strict=True) if kept]
+
+    def scored(self, name: str) -> list[Path]:
+        """What a model of these images is scored on: those left out, or with none, the test split."""
+        if self.hold_out:
+            return sorted(set(Sets(self.root).paths(name)) - set(self.paths(name)))
+        return photographs(self.root, name, "test")
+
+    def scored_rows(self, table: str) -> list[tuple[Path, dict[str, str]]]:
+        if self.hold_out:
+            kept = dict(self.rows(table))
+            return [entry for entry in Sets(self.root).rows(table) if entry[0] not in kept]
+        return rows(self.root / table, "test")
 
     def with_masks(self, name: str, *kinds: str) -> Iterator[Labelled]:
         for path in self.paths(name):

@@ -9,17 +9,17 @@ from fabc_dask.rebuild.data import Bytes, Mask
 
 
 def spoilt(picture: Bytes, fov: Mask, cameras: Cameras) -> tuple[Bytes, str]:
-    """A photograph whose field is about 640 pixels across, with one fault of random strength, and its name."""
+    """The photograph of a `Retina` with one fault of random strength, and its name."""
     rng = cameras.rng
     strength, mean = rng.random(), np.array(cv2.mean(picture, fov.view(np.uint8))[:3], np.float32)
-    result: np.ndarray
     match rng.integers(8):
         case 0:
             result, fault = cv2.GaussianBlur(picture, (0, 0), 0.8 + 7 * strength), BLUR
         case 1:
             streak = np.zeros((33, 33), np.float32)
             end = (2 + 14 * strength) * np.exp(1j * rng.uniform(0, np.pi))
-            cv2.line(streak, *((round(16 + z.real), round(16 + z.imag)) for z in (end, -end)), [1])
+            first, last = ((round(16 + z.real), round(16 + z.imag)) for z in (end, -end))
+            cv2.line(streak, first, last, [1])
             result, fault = cv2.filter2D(picture, -1, streak / streak.sum()), BLUR
         case 2:
             result, fault = picture * np.float32(0.5 * 0.05**strength), EXPOSURE
@@ -42,7 +42,7 @@ def spoilt(picture: Bytes, fov: Mask, cameras: Cameras) -> tuple[Bytes, str]:
             colour = rng.uniform(190, 255, 3) * (rng.random() < 0.5)
             result, fault = picture + cover * (colour - picture), LITTLE_RETINA
     result = cameras.noise(cv2.convertScaleAbs(result), rng.uniform(0, 1.8))
-    return np.asarray(cv2.copyTo(result, fov.view(np.uint8)), np.uint8), fault
+    return cv2.copyTo(result, fov.view(np.uint8)), fault
 
 
 def other_picture(cameras: Cameras) -> tuple[Bytes, Mask]:
@@ -89,7 +89,7 @@ def other_picture(cameras: Cameras) -> tuple[Bytes, Mask]:
     texture = clouds[..., None] / clouds.std() * rng.uniform(0, 45) * rng.uniform(0.6, 1.2, 3)
     picture = cameras.vary((picture + texture).clip(0, 255).astype(np.uint8), grey=0.3)
     if rng.random() < 0.2:
-        picture = np.asarray(cameras.noise(picture, rng.uniform(5, 80)), np.uint8)
+        picture = cameras.noise(picture, rng.uniform(5, 80))
     fov = np.ones(shape, np.uint8)
     if rng.random() < 0.6:
         fov = np.asarray(

@@ -76,6 +76,7 @@ class Trainable(nn.Module):
             if layer.name != "head":
                 norm = self.norms[layer.name]
                 assert isinstance(norm, nn.BatchNorm2d)
+                assert norm.running_mean is not None
                 assert norm.running_var is not None
                 gain = norm.weight / (norm.running_var + norm.eps).sqrt()
                 kernel, bias = kernel * gain[:, None, None, None], norm.bias - norm.running_mean * gain

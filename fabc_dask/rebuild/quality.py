@@ -89,7 +89,9 @@ def as_good(retina: Retina, cameras: Cameras, narrowed: float) -> Retina:
         centre = (np.array([width, height]) / 2 + rng.uniform(-0.7, 0.7, 2) * (width / 2 - radius)).astype(
             int
         )
-        if rng.random() < 0.7:
+        if (shape := rng.random()) < 0.25:
+            (fov if rng.random() < 0.5 else fov.T)[: int(rng.uniform(0.2, 0.5) * min(fov.shape))] = False
+        elif shape < 0.75:
             fov &= cv2.circle(np.zeros(fov.shape, np.uint8), centre.tolist(), radius, [1], -1).view(bool)
         else:
             square = (*(centre - 0.7 * radius).astype(int).tolist(), int(1.4 * radius), int(1.4 * radius))
@@ -147,7 +149,10 @@ def readouts(recipe: Recipe, descriptions: np.ndarray, targets: np.ndarray) -> d
     scores, spread = marks / recipe.poor_under, descriptions.std(axis=0) + 1e-3
     fitted = [
         _ridge(descriptions, spread, np.where(made_up, np.nan, scores), recipe.graders_ridge),
-        *(_ridge(descriptions, spread, y, recipe.ridge) for y in (scores, faults, fundus - recipe.fundus_from)),
+        *(
+            _ridge(descriptions, spread, y, recipe.ridge)
+            for y in (scores, faults, fundus - recipe.fundus_from)
+        ),
     ]
     readout, offsets = (np.concatenate(part).astype(np.float32) for part in zip(*fitted, strict=True))
     return {"readout": readout, "offsets": offsets}
@@ -162,9 +167,14 @@ def _ridge(x: np.ndarray, spread: np.ndarray, y: np.ndarray, ridge: float) -> tu
     return slopes, y.mean(axis=0) - slopes @ x.mean(axis=0)
 
 
+def imagenet_trunk(source: str) -> dict[str, np.ndarray]:
+    return folded(
+        load_file(source if Path(source).is_file() else hf_hub_download(source, "model.safetensors"))
+    )
+
+
 def train(recipe: Recipe, sets: Sets, checkpoint: Path) -> dict[str, np.ndarray]:
-    file = recipe.trunk if Path(recipe.trunk).is_file() else hf_hub_download(recipe.trunk, "model.safetensors")
-    trunk = folded(load_file(file))
+    trunk = imagenet_trunk(recipe.trunk)
     network = describer(trunk)
     rows = [
         (describe(retina, network), (mark, *faults, *others))

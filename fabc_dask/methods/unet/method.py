@@ -37,7 +37,7 @@ class UnetParameters(Parameters):
 
 
 class Unet(Method):
-    """`learned` holds the `threshold`, the `trees` or None, and the `network` unless it is the shipped one."""
+    """`learned` has a `threshold`, `trees` or None, and a `network`, without which the shipped one runs."""
 
     name = "unet"
     parameter_type = UnetParameters
@@ -45,8 +45,9 @@ class Unet(Method):
 
     def __init__(self, parameters: UnetParameters, learned: Mapping[str, Any] | None = None) -> None:
         self.parameters, self.style = parameters, STYLES[parameters.style]
-        stored = learned and learned.get("network")
-        self.network = UNet(_decode(stored)) if stored else shipped_network()
+        self.network = (
+            UNet(_decode(learned["network"])) if learned and "network" in learned else shipped_network()
+        )
         layout = self.network.layout
         if (layout.inputs, layout.outputs) != (4, len(OUTPUTS)):
             raise ValueError("the network is not one that draws vessels")

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
-
-import numpy as np
 
 from fabc_dask.boosting.logistic import fit_trees
 from fabc_dask.boosting.shards import Samples, bin_samples
 from fabc_dask.methods.cascade.training import best_threshold
-from fabc_dask.methods.protocol import Draw, Floats, Mask, Training
+from fabc_dask.methods.protocol import Training
 from fabc_dask.methods.sampling import InProportion
 
 if TYPE_CHECKING:

@@ -1,0 +1,51 @@
+import cv2
+import numpy as np
+import pytest
+
+from fabc_dask.anatomy.artery_vein import ARTERY, CROSSING, VEIN, type_vessels
+from fabc_dask.rebuild.data import read_retina, read_types
+from fabc_dask.store.models import load_model
+from tests.anatomy.views import retina
+
+
+@pytest.fixture(scope="module")
+def vessels(eye):
+    return load_model("unet").segment(eye).mask
+
+
+def test_every_pixel_of_the_mask_has_a_type_and_no_other(eye, vessels):
+    with_stray = vessels.copy()
+    with_stray[0, :3] = True
+    types = type_vessels(
+        retina(np.pad(eye, [(40, 0), (0, 90), (0, 0)])), np.pad(with_stray, [(0, 40), (0, 90)])
+    )
+    assert np.array_equal(types[:700, :700] > 0, with_stray)
+    assert types.max() <= CROSSING
+
+
+def test_veins_are_the_darker_half(eye, vessels):
+    types = type_vessels(retina(eye), vessels)
+    depth = cv2.medianBlur(eye[..., 0], 31) - eye[..., 0].astype(float)
+    assert 0.3 < np.mean(types[vessels] == ARTERY) < 0.6
+    assert depth[types == VEIN].mean() > 1.5 * depth[types == ARTERY].mean()
+
+
+def test_a_wider_mask_gets_the_same_types(eye, vessels):
+    wider = cv2.dilate(vessels.view(np.uint8), np.ones((2, 2))).view(bool)
+    first, second = (type_vessels(retina(eye), mask)[vessels] for mask in (vessels, wider))
+    assert np.mean(first == second) > 0.9
+
+
+def test_an_empty_mask_has_no_types(eye):
+    assert not type_vessels(retina(eye), np.zeros(eye.shape[:2], bool)).any()
+
+
+@pytest.mark.parametrize("tint", [(1, 1, 1), (0.2, 1, 0.3)])
+def test_a_grey_photograph_gets_no_types(eye, vessels, tint):
+    assert type_vessels(retina((eye[..., 1:2] * tint).astype(np.uint8)), vessels) is None
+
+
+def test_types_match_an_observers_on_a_hand_drawn_mask(data):
+    artery, vein = read_types(data / "DRIVE-AV/training/av/22_training.png")
+    types = type_vessels(read_retina(data / "DRIVE/training/images/22_training.tif"), artery | vein)
+    assert np.mean(np.r_[types[artery] == ARTERY, types[vein] == VEIN]) > 0.9

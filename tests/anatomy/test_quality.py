@@ -1,0 +1,90 @@
+import cv2
+import numpy as np
+import pytest
+from skimage import data as pictures
+
+from benchmarks import degradations
+from fabc_dask.anatomy.quality import NOT_FUNDUS, judge
+from fabc_dask.anatomy.retina import Retina
+from fabc_dask.imaging.fov import find_fov
+from fabc_dask.imaging.pixels import as_photograph
+from tests.anatomy.views import retina, through_aperture
+
+
+def in_a_circle(picture):
+    return through_aperture(cv2.resize(as_photograph(picture), (500, 500)), (250, 250), 240)
+
+
+def letter():
+    page = np.full((900, 700), 245, np.uint8)
+    for y in range(60, 860, 34):
+        cv2.putText(
+            page, f"Referral {y}: please see within weeks", (40, y), cv2.FONT_HERSHEY_SCRIPT_SIMPLEX, 1, 30
+        )
+    return page
+
+
+def form():
+    page = letter()
+    page[70:820:68, 20:680] = page[70:820, 20:681:330] = 0
+    return page
+
+
+@pytest.mark.parametrize("size", [(410, 410), (2400, 2400), (700, 735)])
+def test_a_clear_photograph_scores_alike_at_any_size_and_when_stretched(eye, size):
+    found = judge(retina(cv2.resize(pictures.retina(), size, interpolation=cv2.INTER_AREA)))
+    assert (found.grade, found.reasons) == ("good", ())
+    assert found.score == pytest.approx(judge(retina(eye)).score, abs=0.15)
+
+
+def test_a_red_free_photograph_and_its_negative_are_good(eye):
+    green = eye[..., 1]
+    negative = np.where(find_fov(eye), 200 - green.clip(max=180), 0).astype(np.uint8)
+    assert judge(retina(green)).grade == judge(retina(negative, bright_vessels=True)).grade == "good"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "severity", "reason"),
+    [
+        (degradations.blur, 0.008, "blur"),
+        (degradations.shake, 0.032, "blur"),
+        (degradations.darken, 0.05, "exposure"),
+        (degradations.brighten, 0.5, "exposure"),
+        (degradations.haze, 0.08, "contrast"),
+        (degradations.glare, 0.5, "little retina in view"),
+    ],
+)
+def test_each_fault_is_named(eye, spoil, severity, reason):
+    found = judge(retina(spoil(eye, find_fov(eye), severity)))
+    assert found.grade != "good"
+    assert reason in found.reasons
+
+
+def test_a_sliver_of_a_field_is_not_good(eye):
+    fov = find_fov(eye)
+    fov[:280] = fov[420:] = False
+    found = judge(Retina.of(eye, fov, 690))
+    assert (found.score < 1, found.reasons[0]) == (True, "little retina in view")
+
+
+@pytest.mark.parametrize("frame", [np.asarray, in_a_circle])
+@pytest.mark.parametrize(
+    "picture",
+    [
+        pictures.chelsea(),
+        pictures.page(),
+        letter(),
+        form(),
+        np.random.default_rng(0).integers(0, 256, (600, 600, 3), np.uint8),
+        np.random.default_rng(0).normal((170, 80, 30), 12, (600, 600, 3)).clip(0, 255).astype(np.uint8),
+    ],
+    ids=["cat", "page", "letter", "form", "noise", "orange noise"],
+)
+def test_other_pictures_are_ungradable(picture, frame):
+    found = judge(retina(frame(picture)))
+    assert (found.grade, found.score < 0) == ("ungradable", True)
+
+
+@pytest.mark.parametrize("picture", [pictures.chelsea(), form()], ids=["cat", "form"])
+def test_what_is_plainly_no_retina_is_called_so(picture):
+    assert judge(retina(picture)).reasons == (NOT_FUNDUS,)

@@ -1,0 +1,83 @@
+"""Each recipe runs for a few steps, on one photograph a set, and gives weights that the product runs."""
+
+import importlib
+import itertools
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fabc_dask.anatomy import shipped
+from fabc_dask.anatomy.quality import Judge
+from fabc_dask.methods.unet.method import shipped_network
+from fabc_dask.networks.layout import Layout
+from fabc_dask.networks.unet import UNet
+from fabc_dask.rebuild.data import Sets, read_retina
+
+torch = pytest.importorskip("torch")
+torch.set_num_threads(1)
+
+RECIPES = Path(__file__).parents[2] / "configs" / "networks"
+BRIEF = {
+    "vessels": {"diameters": {name: [400] for name in ("drive", "chase", "hrf", "gave")}},
+    "artery_vein": {"diameters": [400], "crop": 128},
+    "landmarks": {},
+    "disc": {},
+}
+
+
+class Few(Sets):
+    def kept(self, count):
+        return np.arange(count) < 1
+
+
+def load(name, changes):
+    settings = tomllib.loads((RECIPES / f"{name}.toml").read_text())
+    module = importlib.import_module(f"fabc_dask.rebuild.{settings.pop('network')}")
+    return module, module.Recipe(**settings | changes)
+
+
+@pytest.mark.parametrize("name", BRIEF)
+def test_a_recipe_gives_a_network_of_the_shipped_layout(name, data, tmp_path):
+    module, recipe = load(name, {"steps": 2, "batch": 2, "drawn_lesions": 1, **BRIEF[name]})
+    network = UNet(module.train(recipe, Few(data), tmp_path / "partial.npz"))
+    assert network.layout == (shipped_network() if name == "vessels" else shipped.unet(name)).layout
+    assert network(np.random.default_rng(0).integers(0, 256, (64, 64, 4), np.uint8)).shape[1:] == (64, 64)
+
+
+def test_the_quality_recipe_learns_to_tell_a_retina_from_drawn_pictures(data, tmp_path, monkeypatch):
+    copies = {"graded_copies": 1, "sound_copies": 2, "spoilt_copies": 1, "other_pictures": 6}
+    module, recipe = load("quality", copies | {"sound": ["drive"], "ungraded": []})
+    trunk = {name: array for name, array in shipped.weights("quality").items() if "." in name}
+    monkeypatch.setattr(module, "imagenet_trunk", lambda _: trunk)
+    judge = Judge(module.train(recipe, Few(data), tmp_path))
+    assert judge(read_retina(data / "DRIVE/training/images/21_training.tif")).grade == "good"
+
+
+def test_training_learns_and_its_integer_weights_compute_the_same(tmp_path):
+    from fabc_dask.rebuild.fitting import Schedule, Trainable, fit, in_quarters
+
+    planes = np.random.default_rng(0).integers(0, 256, (4, 16, 16, 4), np.uint8)
+    bright = (planes[..., 0] > 127).astype(np.float32)
+
+    def loss(outputs, truth):
+        return torch.nn.functional.binary_cross_entropy_with_logits(outputs[:, 0], in_quarters(truth))
+
+    trainable = Trainable(Layout(4, (16, 16), 1), seed=0)
+    schedule = Schedule(widths=(16, 16), steps=120, batch=4, learning_rate=0.03)
+    (found,) = UNet(fit(trainable, schedule, itertools.repeat((planes, bright)), loss, tmp_path))(planes[0])
+    expected = trainable.eval()(torch.from_numpy(planes[:1]))[:, 0].clamp(-16, 16)
+    assert np.mean((found > 0) == bright[0]) > 0.9
+    assert (in_quarters(torch.from_numpy(found)[None]) - expected).abs().mean() < 0.05 * expected.std()
+
+
+def test_a_held_out_image_is_scored_and_never_trained_on(data):
+    sets, table = Sets(data, hold_out=5), "DeepDRiD/grades.csv"
+    assert sorted(sets.paths("hrf") + sets.scored("hrf")) == Sets(data).paths("hrf")
+    assert len(sets.scored("hrf")) == 3
+    trained, scored = (
+        {row["patient"] for _, row in rows} for rows in (sets.rows(table), sets.scored_rows(table))
+    )
+    assert scored
+    assert not trained & scored
