@@ -125,7 +125,7 @@ def blame(url: str, error: BaseException) -> FabcError:
             return ImageError("the object is in cold storage, such as Glacier: restore it, and run again")
         if code in ("NoSuchKey", "404", "AccessDenied", "403"):
             cause = error
-    if isinstance(cause, FileNotFoundError | NotADirectoryError) or status == 404:
+    if isinstance(cause, FileNotFoundError | NotADirectoryError | KeyError) or status == 404:
         return ImageError(MISSING)
     if isinstance(cause, PermissionError):
         return ImageError("permission denied")
@@ -133,8 +133,6 @@ def blame(url: str, error: BaseException) -> FabcError:
         return ImageError(f"the server refuses it (HTTP {status})")
     if isinstance(cause, OSError) and cause.errno in (errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG):
         return ImageError(os.strerror(cause.errno).lower())
-    if url.startswith(ARCHIVES) and isinstance(cause, KeyError):
-        return ImageError(MISSING)
     is_bzip2_fault = type(cause) is OSError and cause.errno is None
     if url.startswith(ARCHIVES) and (isinstance(cause, _ARCHIVE_FAULTS) or is_bzip2_fault):
         return ImageError("it cannot be unpacked: the archive is damaged, or needs a password")
