@@ -124,9 +124,10 @@ class _IntegerOperations:
         return self.graph.add("QLinearConv", *operands, pads=[layer.padding] * 4, strides=[layer.stride] * 2)
 
     def merge(self, coarse: str, fine: str) -> str:
-        doubling = np.array([1, 1, 2, 2], np.float32)
-        doubled = self.graph.add(
-            "Resize", coarse, "", doubling, coordinate_transformation_mode="asymmetric", nearest_mode="floor"
-        )
-        scale = np.float32(HIDDEN_STEP), np.uint8(0)
-        return self.graph.add("com.microsoft.QLinearAdd", doubled, *scale, fine, *scale, *scale)
+        add, scale = self.graph.add, (np.float32(HIDDEN_STEP), np.uint8(0))
+        # The runtime keeps channels last, and cancels these transpositions. There, repeating the channels and
+        # then the row is the same as Resize, but copies whole blocks.
+        coarse, fine = (add("Transpose", planes, perm=[0, 2, 3, 1]) for planes in (coarse, fine))
+        doubled = add("Reshape", add("Tile", coarse, np.array([1, 1, 2, 2], np.int64)), add("Shape", fine))
+        total = add("com.microsoft.QLinearAdd", doubled, *scale, fine, *scale, *scale)
+        return add("Transpose", total, perm=[0, 3, 1, 2])
