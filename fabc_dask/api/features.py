@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from fabc_dask.api.inputs import mask_from, photograph_from
 from fabc_dask.imaging.fov import find_fov, fov_diameter
 from fabc_dask.imaging.masks import as_mask
-from fabc_dask.imaging.pixels import as_photograph
 from fabc_dask.methods.protocol import Method, Prepared
 from fabc_dask.methods.registry import make_method
 from fabc_dask.runtime.tiles import Chunks, lazy_stack
@@ -25,15 +25,28 @@ def image_features(
 ) -> xr.DataArray:
     """FABC's 41 features of a photograph at its own size, as a lazy (feature, y, x) array.
 
-    `image` is an array, or one image of a store, such as `dataset.sel(image="01_test")`. A whole dataset
-    gives (image, feature, y, x), with NaN beyond each image's own size. `standardise=False` leaves lighting
-    and contrast as they are. The values do not depend on `chunks`.
+    Parameters
+    ----------
+    image : array, PIL.Image or xarray.Dataset
+        A photograph, or one image of a store, such as `dataset.sel(image="01_test")`. A whole dataset
+        gives (image, feature, y, x), with NaN beyond each image's own size.
+    fov : array, optional
+        The field of view, which is otherwise found.
+    standardise : bool
+        Even out lighting and contrast first.
+    chunks : int or pair of int, optional
+        The size of a tile. The values do not depend on it.
+
+    Examples
+    --------
+    >>> fabc_dask.image_features(photograph).sel(feature="gabor").shape
+    (120, 128)
     """
     method = make_method("fabc", {"standardise": standardise})
     if not isinstance(image, xr.Dataset):
-        photograph = as_photograph(image)
+        photograph = photograph_from(image)
         shape = photograph.shape[:2]
-        given = None if fov is None else as_mask(fov, shape)
+        given = None if fov is None else as_mask(mask_from(fov), shape)
         prepared = dask.delayed(_prepare_array)(method, photograph, given)
     elif fov is not None:
         raise TypeError("an image of a store has its own field of view")

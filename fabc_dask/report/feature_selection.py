@@ -16,7 +16,18 @@ FEATURES_SHOWN = 15
 
 
 def feature_importance(model: Location | Model = "fabc") -> pd.DataFrame:
-    """For each of the 41 features, its stumps in a FABC model and their share of the vote, largest first."""
+    """For each of the 41 features, its stumps in a FABC model and their share of the vote, largest first.
+
+    Parameters
+    ----------
+    model : str, path or Model
+        A model of the method `fabc`. By default, the shipped one.
+
+    Examples
+    --------
+    >>> list(fabc_dask.feature_importance())
+    ['stumps', 'vote_share']
+    """
     fitted = load_model(model).fitted
     if not isinstance(fitted, Fabc):
         raise FabcError(f"importance is defined for a model of fabc, not of {fitted.name}")

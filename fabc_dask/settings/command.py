@@ -116,10 +116,8 @@ def command(
     def declare(function: Callable[P, T]) -> Callable[P, T]:
         @functools.wraps(function)
         def checked(*arguments: Any, **given: Any) -> T:
-            if (workers := given.get("workers")) is not None:
-                if given.get("cluster") not in (None, Cluster()):
-                    raise FabcError("give only one of workers and cluster")
-                given["cluster"] = Cluster(workers=workers)
+            if given.get("workers") is not None:
+                given["cluster"] = choose_cluster(given["workers"], given.get("cluster"))
             refuse_deep(given)
             # Python may pass any object for a path, a list or a mapping. The job knows which it takes.
             scalars = {
@@ -134,6 +132,12 @@ def command(
         return checked
 
     return declare
+
+
+def choose_cluster(workers: int | None, cluster: Cluster | None) -> Cluster | None:
+    if workers is not None and cluster not in (None, Cluster()):
+        raise FabcError("give only one of workers and cluster")
+    return cluster if workers is None else Cluster(workers=workers)
 
 
 def refuse_deep(settings: Mapping[str, Any]) -> None:

@@ -65,7 +65,18 @@ def read_attributes(folder: Folder) -> dict[str, Any]:
 
 
 def open_dataset(store: Location | xr.Dataset) -> xr.Dataset:
-    """Open a store's completely written images. Pixels are read when they are indexed, without Dask."""
+    """Open a store's completely written images. Pixels are read when they are indexed, without Dask.
+
+    Parameters
+    ----------
+    store : path or xarray.Dataset
+        The store, or a selection from one that is open.
+
+    Examples
+    --------
+    >>> fabc_dask.open_dataset("eyes.zarr").sizes["image"]
+    8
+    """
     import xarray as xr
 
     if isinstance(store, xr.Dataset):

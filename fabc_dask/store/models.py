@@ -22,7 +22,18 @@ def shipped_models() -> list[str]:
 
 
 def load_model(model: Location | Model = DEFAULT_MODEL) -> Model:
-    """Load a model file, or a shipped model by its name."""
+    """Load a model file, or a shipped model by its name.
+
+    Parameters
+    ----------
+    model : str, path or Model
+        The file or the name. A `Model` is returned as it is.
+
+    Examples
+    --------
+    >>> fabc_dask.load_model("fabc").method
+    'fabc'
+    """
     if isinstance(model, Model):
         return model
     path = SHIPPED / f"{model}.json" if model in shipped_models() else model
@@ -69,7 +80,21 @@ def check_model_path(path: Location) -> None:
 
 
 def save_model(model: Model, path: Location) -> None:
-    """Write a model file, which may replace another but no file of a different kind."""
+    """Write a model file, which may replace another but no file of a different kind.
+
+    Parameters
+    ----------
+    model : Model
+        As `train` returns it.
+    path : path
+        The JSON file to write.
+
+    Examples
+    --------
+    >>> fabc_dask.save_model(fabc_dask.load_model("fabc"), "copy.json")
+    >>> fabc_dask.load_model("copy.json").method
+    'fabc'
+    """
     check_model_path(path)
     write_file(path, model_bytes(model))
 
