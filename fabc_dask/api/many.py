@@ -69,12 +69,9 @@ def segment_list(
         variables[name] = (("image", "y", "x"), padded)
     for name, blank in _blanks(measurements).items():
         variables[name] = ("image", [each.attrs.get(name, blank) for each in found])
-    names = (
-        [printable(text) if is_remote(text) else text for text in map(os.fspath, images)]
-        if all(is_path)
-        else None
-    )
-    return xr.Dataset(variables, names and {"image": names})
+    if all(is_path):
+        variables["image"] = [printable(text) if is_remote(text) else text for text in map(os.fspath, images)]
+    return xr.Dataset(variables)
 
 
 def _named(stack: Any) -> tuple[xr.DataArray, Sequence[Any]]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from fabc_dask.api.inputs import mask_from, photograph_from
 from fabc_dask.findings.examine import examine
@@ -16,11 +17,18 @@ from fabc_dask.store.folder import Location
 from fabc_dask.store.models import DEFAULT_MODEL, load_model
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
     from numpy.typing import ArrayLike
 
 
-def segment(
+@overload
+def segment(image: Any = None, *, out: Location, **options: Any) -> pd.DataFrame: ...
+@overload
+def segment(image: Any, out: Location, **options: Any) -> pd.DataFrame: ...
+@overload
+def segment(image: Any, out: None = None, **options: Any) -> xr.Dataset: ...
+def segment(  # type: ignore[misc]  # The overloads leave the options to this signature.
     image: Any = None,
     out: Location | None = None,
     *,
@@ -76,7 +84,7 @@ def segment(
     >>> fabc_dask.segment(["photographs/a.png", "photographs/b.png"])["mask"].shape
     (2, 120, 128)
     >>> import dask.array as da
-    >>> stack = da.stack([photograph] * 1000)
+    >>> stack = da.stack([da.from_array(photograph)] * 100)
     >>> fabc_dask.segment(stack)["mask"][7].compute().shape  # segments only that image
     (120, 128)
     >>> len(fabc_dask.segment("photographs", "results"))
@@ -104,6 +112,8 @@ def segment(
         return segment_files(image, **_given(out=out), **shared, **archive, cluster=cluster)
     if archive or image is None:
         raise TypeError(f"`{next(iter(archive))}` needs `out`" if archive else "give an image, or `out`")
+    if isinstance(image, Iterator) or getattr(image, "ndim", 0) == 1:  # Paths from a glob, or a column.
+        image = list(image)
     if not (_is_list(image) or _is_stack(image)):
         return segment_image(image, fov=fov, **shared)
 

@@ -32,19 +32,24 @@ def test_segment_offers_all_that_the_archive_job_does():
     assert taken - offered == {"inputs"}
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_the_example_runs(name, eyes, client, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(eyes, "eyes.zarr")
+@pytest.fixture(scope="module")
+def folder(eyes, tmp_path_factory):
+    """What the examples read. They share it, so that only the first has to segment the photographs."""
+    folder = tmp_path_factory.mktemp("examples")
+    shutil.copytree(eyes, folder / "eyes.zarr")
     for seed, file in enumerate(("a.png", "b.png")):
         photograph, mask, _ = draw_eye(seed)
-        for folder, pixels in [
-            ("photographs", photograph[..., ::-1]),
-            ("labels", mask.astype("uint8") * 255),
-        ]:
-            Path(folder).mkdir(exist_ok=True)
-            cv2.imwrite(f"{folder}/{file}", pixels)
-    Path("job.toml").write_text('[[step]]\ncommand = "segment"\ninputs = "photographs"\nout = "results"')
+        for name, pixels in [("photographs", photograph[..., ::-1]), ("labels", mask.astype("uint8") * 255)]:
+            (folder / name).mkdir(exist_ok=True)
+            cv2.imwrite(folder / name / file, pixels)
+    (folder / "job.toml").write_text('[[step]]\ncommand = "segment"\ninputs = "photographs"\nout = "results"')
+    return folder
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_example_runs(name, folder, client, monkeypatch):
+    monkeypatch.chdir(folder)
+    photograph, mask, _ = draw_eye()
     names = {"photograph": photograph, "mask": mask, "address": client.scheduler.address}
     text = inspect.getdoc(getattr(fabc_dask, name))
     example = doctest.DocTestParser().get_doctest(

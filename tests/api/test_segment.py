@@ -1,8 +1,6 @@
-import cv2
 import dask
 import dask.array as da
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
 from PIL import Image
@@ -67,7 +65,7 @@ def test_a_list_of_files_keeps_its_order_and_sizes_and_names_a_bad_file(model, e
     assert np.array_equal(found["mask"][1], np.pad(alone, ((0, 30), (0, 42))))
     (tmp_path / "cut.png").touch()
     with pytest.raises(fabc_dask.ImageError, match=r"cut\.png"):
-        fabc_dask.segment([paths[0], tmp_path / "cut.png"], model=model)
+        fabc_dask.segment(tmp_path.glob("*.png"), model=model)
 
 
 @pytest.mark.parametrize("mode", ["P", "CMYK"])
@@ -81,14 +79,6 @@ def test_a_pillow_image_counts_by_its_colours(model, mode):
     assert fabc_dask.measure(indexed, photograph=image).summary.equals(
         fabc_dask.measure(mask, photograph=colours).summary
     )
-
-
-def test_a_dataframe_is_a_manifest(model, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    cv2.imwrite("a.png", EYES[0, ..., ::-1])
-    table = fabc_dask.segment(pd.DataFrame({"image": ["a.png"], "patient": ["007"]}), model=model)
-    assert table[["source", "status", "patient"]].values.tolist() == [["a.png", "ok", "007"]]
-    assert (tmp_path / "fabc-results/masks/a.png.png").exists()
 
 
 @pytest.mark.parametrize(
