@@ -111,7 +111,7 @@ def identity(location: Location) -> str:
 
 def query_mark(url: str) -> str:
     """Return "#" and a hash of what a web address's query asks for, if it holds more than a signature."""
-    if "?" not in url or not url.startswith(WEB):
+    if "?" not in url or not is_remote(url) or not split(url)[2].startswith("?"):
         return ""
     address, _, query = url.partition("?")
     pairs = sorted((name.lower(), value) for name, value in parse_qsl(query, keep_blank_values=True))

@@ -29,7 +29,7 @@ def test_spellings_of_one_url_have_one_identity(spellings):
     [
         "https://host/get?token={}",
         "https://host/a?st={}",
-        "https://host/a?{}",
+        "simplecache::https://host/a?{}",
         "s3://eyes/a?{}",
         "zip://{}@a::/z.zip",
     ],

@@ -55,28 +55,27 @@ def check_scans(data: bytes) -> None:
             history = (
                 nonzero.setdefault((body[1], count), np.zeros(count, np.int64)) if first else _NO_HISTORY
             )
-            step, parts = interval or count, _RESTART.split(coded)
-            for number, start in enumerate(range(0, count, step)):
-                if 2 * number >= len(parts) or (
-                    number and parts[2 * number - 1][0] != 0xD0 + (number - 1) % 8
-                ):
-                    raise ValueError("a part of the picture is missing")
-                part = parts[2 * number].rstrip(b"\xff").replace(b"\xff\0", b"\xff")
-                stream = np.frombuffer(part + bytes(1024 * len(selectors)), np.uint8)
-                units = start, min(start + step, count)
-                bits = _bits_used(
-                    stream, 8 * len(part), codes, *units, first, min(last, 63), refines, history
-                )
+            # Zeros can code a flat area, but not where they stand for one coefficient after another.
+            zeros_are_damage = process in SEQUENTIAL and (codes[:, 1, 0] % 256).all()
+            starts = range(0, count, interval or count)
+            for start, part in zip(starts, _intervals(coded, len(starts)), strict=True):
+                stream = np.frombuffer(part + bytes(1024 * len(selectors)), np.uint8)  # room for one unit
+                units, band = (start, min(start + starts.step, count)), (first, min(last, 63))
+                bits = _bits_used(stream, 8 * len(part), codes, *units, *band, refines, history)
                 _check_rest(part, bits)
-                # Zeros can code a flat area, but not where they stand for one coefficient after another.
-                if (
-                    process in SEQUENTIAL
-                    and (codes[:, 1, 0] % 256).all()
-                    and LOST_SECTOR in part[: bits // 8]
-                ):
+                if zeros_are_damage and LOST_SECTOR in part[: bits // 8]:
                     raise ValueError("a part of its data is blank")
-            if any(len(part) > _STRAY_BYTES for part in parts[2 * ceil(count / step) :]):
-                raise ValueError("it holds more data than its picture")
+
+
+def _intervals(coded: memoryview, count: int) -> list[bytes]:
+    """Return the data between a scan's restart markers, which count from 0 to 7 again and again."""
+    pieces = _RESTART.split(coded)
+    parts, markers = pieces[::2], pieces[1::2]
+    if len(parts) < count or any(marker[0] % 8 != number % 8 for number, marker in enumerate(markers)):
+        raise ValueError("a part of the picture is missing")
+    for part in parts[count:]:
+        _check_rest(part, 0)
+    return [part.rstrip(b"\xff").replace(b"\xff\0", b"\xff") for part in parts[:count]]
 
 
 def _check_rest(part: bytes, bits: int) -> None:
