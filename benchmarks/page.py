@@ -1,51 +1,81 @@
-"""The review page of a large job, in a real browser."""
+"""The review page of a large job: writing it, and opening it in a real browser."""
 
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
+from threading import Event, Thread
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
+import pandas as pd
+import psutil
+import pyarrow as pa
+import pyarrow.parquet
 from skimage.data import retina
 
 import fabc_dask
 from benchmarks.table import Figure
 from benchmarks.yardstick import seconds
+from fabc_dask.runtime.review import write_report
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger
-from fabc_dask.store.results import SEGMENTED
+from fabc_dask.store.results import PARQUET, REPORT, SEGMENTED
 from tests.browser import browser_tab
 
-IMAGES = 100_000
+OPENED, WRITTEN, PIECE = 100_000, 2_000_000, 100_000
 
 
 def opening() -> Iterator[Figure]:
-    """One real row is copied, with other names and numbers. The rerun then builds the tables and the page."""
-    with tempfile.TemporaryDirectory() as scratch, browser_tab() as tab:
-        photograph, out, rng = Path(scratch, "eye.png"), Path(scratch, "out"), np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        photograph, out = Path(scratch, "eye.png"), Path(scratch, "out")
         cv2.imwrite(photograph, retina()[..., ::-1])
-        fabc_dask.segment(photograph, out)
-        ledger = Ledger(Folder.at(out), SEGMENTED)
-        [row] = ledger
-        numbers = {name: value for name, value in row["values"].items() if isinstance(value, float)}
-        for slot in range(1, IMAGES):
-            values = row["values"] | {
-                name: round(value * rng.normal(1, 0.1), 6) for name, value in numbers.items()
-            }
-            name, columns = f"clinic {slot % 9}/2021/{slot:08d}_left.jpg", {"patient": f"{slot // 4:07d}"}
-            ledger.put(row | {"name": name, "slot": slot, "values": values, "columns": columns})
-        ledger.save()
-        writing, page = seconds(lambda: fabc_dask.segment(photograph, out)), out / "report.html"
+        one = fabc_dask.segment(photograph, out)
+        _write_copies(one, out, WRITTEN)
+        megabytes, writing = fresh.submit(_write_page, out).result()
+        work = f"report.html is written, {WRITTEN:,} images"
+        yield Figure(work, megabytes, "MB more", at_most=150, detail=f"in {writing:.0f} s")
 
-        def open_page() -> None:
-            tab.goto(page.as_uri())
-            tab.wait_for_selector("#images td")
+        _write_copies(one, out, OPENED)
+        _write_page(out)
+        with browser_tab() as tab:
+            time = seconds(lambda: (tab.goto((out / REPORT).as_uri()), tab.wait_for_selector("#images td")))
+            sorting = seconds(tab.get_by_role("button", name="Tortuosity").click)
+            searching = seconds(lambda: tab.fill("#search", "0001234"))
+        size = (out / REPORT).stat().st_size / 1e6
+        detail = f"{size:.0f} MB; sorting {sorting:.1f} s, searching {searching:.1f} s"
+        yield Figure(f"report.html opens, {OPENED:,} images", time, "s", at_most=3, detail=detail)
 
-        time = seconds(open_page)
-        sorting = seconds(tab.get_by_role("button", name="Tortuosity").click)
-        searching = seconds(lambda: tab.fill("#search", "0001234"))
-        detail = (
-            f"{page.stat().st_size / 1e6:.0f} MB; sorting {sorting:.1f} s, searching {searching:.1f} s; "
-            f"written, with the tables, in {writing:.0f} s"
-        )
-        yield Figure(f"report.html opens, {IMAGES:,} images", time, "s", at_most=3, detail=detail)
+
+def _write_copies(one: pd.DataFrame, out: Path, count: int) -> None:
+    """Replace the table by copies of one real row, with other names and numbers."""
+    rng, schema = (
+        np.random.default_rng(0),
+        pa.Table.from_pandas(one.assign(patient=""), preserve_index=False).schema,
+    )
+    with pyarrow.parquet.ParquetWriter(out / PARQUET, schema) as writer:
+        for start in range(0, count, PIECE):
+            piece, numbers = one.iloc[[0] * PIECE].copy(), range(start, start + PIECE)
+            for name in piece.select_dtypes(float):
+                piece[name] = (piece[name] * rng.normal(1, 0.1, PIECE)).round(6)
+            piece["source"] = [f"clinic {number % 9}/2021/{number:08d}_left.jpg" for number in numbers]
+            piece["patient"] = [f"{number // 4:07d}" for number in numbers]
+            writer.write_table(pa.Table.from_pandas(piece, schema, preserve_index=False))
+
+
+def _write_page(out: Path) -> tuple[float, float]:
+    """The megabytes that writing the page adds to this process at its peak, and its seconds."""
+    folder, process, done = Folder.at(out), psutil.Process(), Event()
+    [row] = Ledger(folder, SEGMENTED)
+    sizes = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not done.wait(0.01):
+            sizes.append(process.memory_info().rss)
+
+    Thread(target=watch, daemon=True).start()
+    time = seconds(lambda: write_report(SimpleNamespace(folder=folder, get=lambda _: row)))
+    done.set()
+    return (max(sizes) - sizes[0]) / 1e6, time
