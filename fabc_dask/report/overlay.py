@@ -36,7 +36,7 @@ def preview(retina: Retina, side: int) -> Preview:
     picture = cv2.cvtColor(window.to_working(retina.photograph), cv2.COLOR_RGB2BGR)
     jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
     vessels, png = (
-        Image.fromarray(np.rint(window.coverage(retina.vessels) * 3).astype(np.uint8)),
+        Image.fromarray(cv2.convertScaleAbs(window.coverage(retina.vessels), alpha=3)),
         io.BytesIO(),
     )
     vessels.putpalette(VESSEL_COLOUR * 4)  # Four levels of opacity pack into two bits.

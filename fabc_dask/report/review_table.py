@@ -6,13 +6,15 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
+from pyarrow import default_memory_pool
 from pyarrow.parquet import ParquetFile
 
 from fabc_dask.findings.columns import MEASURED, SIZES
 from fabc_dask.vessels.quality import GRADES
 
 MOST_ROWS, MOST_CELLS = 200_000, 3_000_000  # That a browser is given.
-CELLS_AT_ONCE = 200_000
+CELLS_AT_ONCE = 100_000
+EXACT_ROWS = 5000  # With more, numbers go to the page as they are shown: a median's neighbours then agree.
 BINS = 30
 LABELS_KEPT = 1000  # Errors that quote a name are all different.
 
@@ -66,6 +68,8 @@ class ReviewTable:
         for piece in self._pieces(["source", *self._verdicts, *self._texts, *numbers]):
             first, last = np.searchsorted(positions, [piece.index[0], piece.index[-1] + 1])
             if len(piece := piece.loc[positions[first:last]]):
+                if self.listed > EXACT_ROWS:
+                    piece = piece.round({column.name: column.places for column in self._measured})
                 rest = (piece[name] for name in (*self._texts, *numbers))
                 cells = [piece["source"], *self._outcomes(piece), *rest, ranks[first:last]]
                 yield pd.DataFrame(dict(enumerate(cells)))
@@ -83,6 +87,7 @@ class ReviewTable:
             # A name with a dot in it also selects the columns that start with it.
             piece = batch.select(names).to_pandas(use_threads=False)
             yield piece.set_axis(pd.RangeIndex(start, start := start + len(piece)))
+            default_memory_pool().release_unused()
 
     def _outcomes(self, piece: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
         """A word for each row, and why."""
