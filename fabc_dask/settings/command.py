@@ -82,7 +82,8 @@ class Command:
         fields: dict[str, Any] = {}
         for name, setting in self.settings.items():
             if strict or name in values:
-                kind: Any = functools.reduce(operator.or_, setting.types)
+                # One path may stand for a list of them.
+                kind: Any = functools.reduce(operator.or_, [*setting.types, *[str] * bool(setting.role)])
                 fields[name] = (Annotated[kind, *setting.limits, name], ... if setting.required else None)
         model = create_model(self.name, __config__=ConfigDict(extra="forbid", strict=strict), **fields)
         try:

@@ -36,6 +36,13 @@ select eyes.zarr --out selection --steps 1 --folds 2 --set 'features=["gabor","i
 """
 CONFIG = """
 [[step]]
+command = "ingest"
+source = "photographs"
+labels = "labels"
+store = "mine.zarr"
+timeout = 60
+
+[[step]]
 command = "train"
 stores = ["drive.zarr", "mine.zarr"]
 method = "fabc"
@@ -99,7 +106,12 @@ def test_the_commands_run(released, client):
 
 def test_the_configuration_files_are_valid(tmp_path):
     (tmp_path / "job.toml").write_text(CONFIG)
-    assert [step.command for step in read_config(tmp_path / "job.toml")] == ["train", "segment", "search"]
+    assert [step.command for step in read_config(tmp_path / "job.toml")] == [
+        "ingest",
+        "train",
+        "segment",
+        "search",
+    ]
 
 
 def test_the_calls_on_arrays_run(released):
