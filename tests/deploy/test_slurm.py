@@ -29,7 +29,7 @@ def test_jobs_that_give_no_worker_stop_the_run_and_leave_no_key(tmp_path, sbatch
     env = {
         **os.environ,
         "PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": str(ROOT / "deploy"),
+        "PYTHONPATH": os.pathsep.join(map(str, [ROOT / "deploy", ROOT])),
     }
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     command = [sys.executable, "-c", QUICKLY, "job.toml", "--interface", loopback]

@@ -2,11 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import fsspec
 import pytest
 import zarr
 
 from fabc_dask.errors import FabcError
+from fabc_dask.imaging.fov import find_fov
 from fabc_dask.jobs.export import export
 from fabc_dask.jobs.ingest import ingest
 from fabc_dask.runtime.batch.lease import WRITING, hold
@@ -14,6 +16,7 @@ from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.store.dataset import open_dataset
 from fabc_dask.store.folder import Folder
 from tests.loopback import kill, wait_until
+from tests.phantom import draw_eye
 from tests.runtime.batch.fakes import FakeModel, assert_complete, draw, draw_archive, run
 from tests.runtime.batch.test_ingest import assert_holds, draw_set
 from tests.seaweed import needs_seaweed, s3_server
@@ -64,7 +67,10 @@ def test_a_file_in_parts_appears_whole_or_not_at_all(server):
 
 
 def test_an_image_is_exported_from_and_to_the_store(server, tmp_path):
-    mask = draw(tmp_path / "one/a.png")
+    photograph, _, _ = draw_eye()  # An export shows only a retina.
+    mask = (photograph[..., 1] < 100) & find_fov(photograph)
+    (tmp_path / "one").mkdir()
+    cv2.imwrite(tmp_path / "one/a.png", photograph[..., ::-1])
     upload(tmp_path / "one", "s3://eyes/one")
     run("s3://eyes/one", "s3://eyes/one-out", segments=True)
     [path] = export("s3://eyes/one-out", "a.png", "s3://eyes/exported")
