@@ -7,19 +7,18 @@ from pathlib import Path
 
 import cv2
 
-from benchmarks import boosting, commands, page
+from benchmarks import boosting, commands, page, scaling, traffic
 from benchmarks.yardstick import yardstick
 
 PARTS = ("features", "cascade", "start-up", "page", "boosting", "folds", "crossval", "memory")
+PARTS += ("two-features", "two-cascade", "traffic")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds DRIVE and HRF")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument(
-        "--peer-fits", type=int, default=40, help="time only this many of LightGBM's 40 folds"
-    )
+    parser.add_argument("--peer-fits", type=int, default=5, help="time only this many of LightGBM's 40 folds")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
     data, unit = arguments.data.resolve(), yardstick(arguments.data)
@@ -37,6 +36,9 @@ def main() -> int:
             "folds": boosting.forty_folds(store, arguments.peer_fits),
             "crossval": commands.leave_one_out(store, unit),
             "memory": commands.feature_memory(data),
+            "two-features": scaling.features(data),
+            "two-cascade": scaling.cascade_folds(store),
+            "traffic": traffic.traffic(),
         }
         for part in arguments.only:
             for figure in parts[part]:
