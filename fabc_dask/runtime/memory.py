@@ -18,6 +18,7 @@ BASE_BYTES = 450e6
 # Past this share of its limit, a worker starts to move its data to disk.
 USABLE_SHARE = 0.7
 LOOK_SECONDS, STUCK_SECONDS = 2, 10
+MOST_RESTARTS = 2
 
 
 class MemoryWatch:
@@ -25,31 +26,42 @@ class MemoryWatch:
 
     def __init__(self, client: Client) -> None:
         self._client, self.shared, self.alone = client, 0, 0
-        self._looked, self._stuck_since, self._limits = time.monotonic(), math.inf, list[int]()
+        self._stuck_since, self._restarts = math.inf, 0
+        self._by_name: dict[Any, dict[str, Any]] = {}
+        self._look()
 
     def check(self) -> None:
-        """Raise if workers stay paused while nothing runs, for nothing will then free their memory."""
+        """Raise if workers that are too small were restarted, or stay paused while nothing runs."""
         if (now := time.monotonic()) - self._looked < LOOK_SECONDS:
             return
-        workers, self._looked = self._workers(), now
+        workers = self._look()
         paused = any(worker["status"] == "paused" for worker in workers)
         busy = any(worker["metrics"].get("task_counts", {}).get("executing") for worker in workers)
         self._stuck_since = min(self._stuck_since, now) if paused and not busy else math.inf
-        if now - self._stuck_since > STUCK_SECONDS:
-            raise MemoryError("the workers are paused")
+        too_small = 0 < self._limit < self._needed
+        if now - self._stuck_since > STUCK_SECONDS or (too_small and self._restarts >= MOST_RESTARTS):
+            raise MemoryError
 
     def advice(self) -> str:
-        self._workers()
-        count, limit = max(1, len(self._limits)), min(self._limits, default=0)
-        needed = max((BASE_BYTES + self.shared / count + self.alone) / USABLE_SHARE, 1.5 * limit)
-        has = f", not {limit / 1e9:.2f} GB" if limit else ""
-        return f"this job needs about {math.ceil(needed / 1e8) / 10} GB for each of {count} workers{has}"
+        gigabytes = math.ceil(max(self._needed, 1.5 * self._limit) / 1e8) / 10
+        has = f", not {self._limit / 1e9:.2f} GB" if self._limit else ""
+        return f"this job needs about {gigabytes} GB for each of {len(self._by_name) or 1} workers{has}"
 
-    def _workers(self) -> list[dict[str, Any]]:
-        workers = list(self._client.scheduler_info(n_workers=-1)["workers"].values())
-        if len(workers) >= len(self._limits):  # One that was killed is not back yet.
-            self._limits = [worker["memory_limit"] or 0 for worker in workers]
-        return workers
+    @property
+    def _needed(self) -> float:
+        return (BASE_BYTES + self.shared / (len(self._by_name) or 1) + self.alone) / USABLE_SHARE
+
+    @property
+    def _limit(self) -> int:
+        return min((worker["memory_limit"] or 0 for worker in self._by_name.values()), default=0)
+
+    def _look(self) -> list[dict[str, Any]]:
+        """A worker that its nanny has restarted has its old name and a new address."""
+        workers, self._looked = self._client.scheduler_info(n_workers=-1)["workers"], time.monotonic()
+        for address, worker in workers.items():
+            self._restarts += self._by_name.get(worker["name"], {}).get("address", address) != address
+            self._by_name[worker["name"]] = {**worker, "address": address}
+        return list(workers.values())
 
 
 @contextmanager
