@@ -56,7 +56,6 @@ class DaskExecutor:
     memory: MemoryWatch
     stop: threading.Event = field(default_factory=threading.Event)
     alone: bool = False
-    _root: list[str] = field(default_factory=list)
 
     def for_fold(self, stop: threading.Event, *, alone: bool) -> DaskExecutor:
         return replace(self, stop=stop, alone=alone)
@@ -125,13 +124,10 @@ class DaskExecutor:
         keys = list(shards)
         name = keys[0].rpartition("-")[0]
         if len(keys) > MOST_SHARDS_WITHOUT_TREE and keys == shard_keys(name, len(keys)):
-            self._root = self._root or list(self.client.who_has([shards[keys[0]]])[keys[0]])[:1]
-            sums = self.client.run(
-                sum_from_root, call, name, len(keys), workers=self._root, on_error="ignore"
-            )
-            if sums:
-                return sums[self._root[0]]
-            self._root = []
+            root = list(self.client.who_has([shards[keys[0]]])[keys[0]])[:1]
+            request = (sum_from_root, call, name, len(keys))
+            if sums := root and self.client.run(*request, workers=root, on_error="ignore"):
+                return sums[root[0]]
         return Sum(0, tuple(keys))
 
     def _wait(self, futures: Sequence[Future]) -> None:

@@ -76,6 +76,11 @@ class _Writing(ImageWork):
         files = stack.rechunk((-1, TILE_SIDE, TILE_SIDE))
         return dask.delayed(_once_written)(context, reduce_tiles(self._write, files))
 
+    def warm_up(self, method: Method) -> None:
+        super().warm_up(method)
+        side = 2 * method.halo + 8
+        method.features(np.zeros((1, side, side), np.float32), (1.0,))
+
     def _write(self, tile: np.ndarray, top: int, left: int) -> None:
         self.claim.check()
         position = (self.row["parts"]["slot"], 0, top // TILE_SIDE, left // TILE_SIDE)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Sequence
 from functools import cache, partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -43,6 +44,10 @@ class ImageWork(ABC):
     def load(self, method: Method) -> Loaded:
         """The first pass, over the whole image."""
 
+    def warm_up(self, method: Method) -> None:
+        """Load what the tiles will need, on a worker that would otherwise wait for the first pass."""
+        import_module("dask.array")
+
     def stack(self, method: Method, on_workers: Delayed, loaded: Delayed, shape: tuple[int, ...]) -> da.Array:
         return lazy_stack(method, on_workers, loaded.prepared, shape, self.tile_side)
 
@@ -62,12 +67,16 @@ def map_images(
         work, method = work_of(key)
         return client.submit(partial(function, work), sent(method), key=new_key(type(work).__name__))
 
-    if len(keys) >= window.threads:
+    if not 0 < len(keys) < window.threads:
         yield from window.map(partial(start, run_here), keys)
         return
     loads = {key: start(_load, key) for key in keys}
-    import dask.array  # noqa: F401
-
+    work, method = work_of(next(iter(keys)))
+    warming = [  # noqa: F841  Dask drops a task whose future is gone.
+        client.submit(work.warm_up, sent(method), workers=worker, priority=-1, key=new_key("warm-up"))
+        for worker in client.nthreads()
+    ]
+    import_module("dask.array")
     shapes = dict(window.map(lambda key: client.submit(_shape, loads[key]), keys))
 
     def spread(key: Key) -> Future:

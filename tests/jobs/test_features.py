@@ -27,9 +27,9 @@ pytestmark = pytest.mark.usefixtures("client")
 
 @pytest.fixture
 def lone(tmp_path):
-    """A store of one photograph, of six tiles."""
+    """A store of one photograph, of four tiles."""
     (tmp_path / "set").mkdir()
-    cv2.imwrite(str(tmp_path / "set/eye.png"), draw_eye(0, (600, 1100))[0][..., ::-1])
+    cv2.imwrite(str(tmp_path / "set/eye.png"), draw_eye(0, (200, 2000))[0][..., ::-1])
     ingest(tmp_path / "set", tmp_path / "lone.zarr")
     return tmp_path / "lone.zarr"
 
@@ -40,16 +40,6 @@ def test_the_tiles_of_a_lone_image_are_shared_among_the_workers(lone, client):
     assert len({task["worker"] for task in stream.data if "reduce-tile" in str(task["key"])}) == 2
     image = open_dataset(lone).isel(image=0)
     np.testing.assert_array_equal(image["features"], image_features(image).compute(scheduler="synchronous"))
-
-
-def test_features_at_the_working_scale_are_those_that_fabc_sees(lone):
-    store_features(lone, working_scale=True)
-    image, method = open_dataset(lone).isel(image=0), make_method("fabc", {})
-    planes, constants = to_working(method, *read_image(image)[:2]).prepared
-    expected = method.features(mirror(planes, *[(method.halo,) * 2] * 2), constants)
-    assert image["has_working_features"]
-    assert "features" not in image
-    np.testing.assert_array_equal(image["working_features"], expected)
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +56,14 @@ def two_eyes(tmp_path_factory, client):
     for working_scale in (False, True):
         store_features(folder / "featured.zarr", working_scale=working_scale)
     return folder / "plain.zarr", folder / "featured.zarr"
+
+
+def test_features_at_the_working_scale_are_those_that_fabc_sees(two_eyes):
+    image, method = open_dataset(two_eyes[1]).isel(image=0), make_method("fabc", {})
+    planes, constants = to_working(method, *read_image(image)[:2]).prepared
+    expected = method.features(mirror(planes, *[(method.halo,) * 2] * 2), constants)
+    assert image["has_working_features"]
+    np.testing.assert_array_equal(image["working_features"], expected)
 
 
 FEW = {"rounds": 5, "samples": 3000}

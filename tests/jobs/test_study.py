@@ -24,7 +24,7 @@ from fabc_dask.cli import main
 from fabc_dask.runtime import study
 from fabc_dask.runtime.progress import watched_by
 from tests.jobs.watcher import Watcher
-from tests.methods.test_cascade import CASCADE
+from tests.methods.test_cascade import TINY
 
 pytestmark = pytest.mark.usefixtures("client")
 NATIVE = {"fov_diameter": "native"}
@@ -209,7 +209,7 @@ def test_a_users_file_is_not_overwritten(eyes, tmp_path):
 
 @pytest.mark.parametrize("method", ["fabc", "cascade"])
 def test_the_boosted_methods_take_part_in_a_search_and_a_comparison(eyes, tmp_path, method):
-    small = {"fabc": FABC, "cascade": CASCADE["parameters"]}[method]
+    small = {"fabc": FABC, "cascade": TINY["parameters"]}[method]
     found = search(eyes, method=method, grid={"threshold": [0, 99]}, parameters=small, out=tmp_path / "s")
     assert found.best == {"threshold": 0}
     parameters = {method: {**small, **found.best}}
