@@ -1,16 +1,11 @@
 """What release 0.1.0 finished of a study is not done again, and its stored features are read."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import fabc_dask
-from fabc_dask.methods.registry import make_method
-from fabc_dask.methods.sampling import InProportion
 from fabc_dask.runtime import study
-from fabc_dask.runtime.images import open_labelled
-from fabc_dask.store.urls import absolute
 
 
 def test_finished_folds_and_searches_need_no_cluster(released, monkeypatch):
@@ -25,16 +20,12 @@ def test_finished_folds_and_searches_need_no_cluster(released, monkeypatch):
     assert len(found.test.images) == 2
 
 
-def test_stored_features_give_the_samples_that_computed_ones_do(released, client, caplog):
-    method = make_method("fabc", {"fov_diameter": "native"})
-    dataset = fabc_dask.open_dataset("featured.zarr")
-    # The store has no labels, so its fields of view stand in for them.
-    dataset = dataset.assign(label=dataset["fov"].expand_dims("observer", 1), labelled=~dataset["labelled"])
-    images, values = open_labelled(dataset, None), []
-    for path in (None, absolute("featured.zarr")):
-        given = replace(images, stores=[images.stores[0]._replace(path=path)])
-        with study.open_study([given], None) as opened:
-            drawn = opened.training(given, [()], 2).sample(method, InProportion(500, 2))
-            values.append(np.concatenate([part.values for part in client.gather(drawn)]))
-    assert caplog.text.count("stored features of 2 of 2") == 1
-    assert np.isclose(*values, atol=1e-4).mean() > 0.999  # Another processor rounds otherwise.
+def test_stored_features_are_read_and_give_the_model_of_computed_ones(released, client, caplog):
+    settings = {"method": "fabc", "parameters": {"fov_diameter": "native", "rounds": 3}}
+    computed = fabc_dask.train(fabc_dask.open_dataset("featured.zarr"), **settings).fitted
+    assert "stored features" not in caplog.text
+    read = fabc_dask.train("featured.zarr", **settings).fitted
+    assert "stored features of 2 of 2" in caplog.text
+    assert read.feature_names == computed.feature_names
+    # Another processor than the one that wrote them may round otherwise.
+    np.testing.assert_allclose(read.stumps.cuts, computed.stumps.cuts, rtol=1e-3)

@@ -26,33 +26,26 @@ class Stage(NamedTuple):
     network: Perceptron | None = None
 
     def describe(self) -> dict[str, Any]:
-        arrays = vars(self.trees) | (vars(self.network) if self.network else {})
+        layers = vars(self.network) if self.network else {}
         # The shortest decimals that give back each 32-bit value.
-        return {
-            name: array.astype(str).astype(array.dtype.kind + "8").tolist() for name, array in arrays.items()
+        return self.trees.describe() | {
+            name: a.astype(str).astype("f8").tolist() for name, a in layers.items()
         }
 
     @classmethod
     def restore(cls, description: dict[str, Any], inputs: int) -> "Stage":
         """The stage that `describe` gave. The kernels check no bounds, so its sizes are checked here."""
-        arrays = {name: np.array(values, np.float32) for name, values in description.items()}
-        trees, network = Trees(arrays["features"].astype(np.int64), arrays["cuts"], arrays["leaves"]), None
-        count, depth = trees.features.shape
-        fits, features = (
-            trees.cuts.shape == (count, depth) and trees.leaves.shape == (count, 2**depth),
-            inputs,
-        )
-        if "weights" in arrays:
-            network, size = (
-                Perceptron(arrays["weights"], arrays["second"], arrays["readout"]),
-                len(arrays["weights"]),
-            )
-            shapes = [(size, inputs + 1), (size, size + 1), (len(LABELS), size + 1)]
-            fits &= [array.shape for array in vars(network).values()] == shapes
-            features = len(network.readout) + len(network.weights) + RAW_INPUTS
-        if not fits or trees.features.min() < 0 or trees.features.max() >= features:
-            raise ValueError("a stage's arrays do not fit together")
-        return cls(trees, network)
+        if "weights" not in description:
+            return cls(Trees.restore(description, inputs))
+        layers = [np.array(description[name], np.float32) for name in ("weights", "second", "readout")]
+        units = len(layers[0])
+        if [layer.shape for layer in layers] != [
+            (units, inputs + 1),
+            (units, units + 1),
+            (len(LABELS), units + 1),
+        ]:
+            raise ValueError("a network's layers do not fit together")
+        return cls(Trees.restore(description, len(LABELS) + units + RAW_INPUTS), Perceptron(*layers))
 
 
 def candidates(planes: FeaturePlanes, stage: int) -> Pixels:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from fabc_dask.boosting.executor import Executor, Handle
 from fabc_dask.boosting.logistic import fit_trees
-from fabc_dask.boosting.shards import Samples, bin_samples
+from fabc_dask.boosting.shards import Samples, bin_samples, shard_bytes
+from fabc_dask.boosting.trees import Trees
 from fabc_dask.methods.cascade.training import best_threshold
 from fabc_dask.methods.protocol import Training
 from fabc_dask.methods.sampling import InProportion
 
 if TYPE_CHECKING:
-    from fabc_dask.methods.unet.method import Unet
+    from fabc_dask.methods.unet.method import Unet, UnetParameters
 
 Fitted = TypeVar("Fitted", bound="Unet")
 
@@ -22,25 +25,33 @@ BINS, RIDGE = 64, 200.0
 
 def adapt(method: Fitted, training: Training) -> Iterator[Fitted]:
     """`method` with trees, for each fold. The network is fixed, so the folds share their samples."""
-    parameters, executor = method.parameters, training.executor
+    parameters, executor, features = method.parameters, training.executor, len(method.feature_names)
+    executor.expect(alone=4 * parameters.samples * features + shard_bytes(parameters.samples, features))
     drawn = training.sample(method, InProportion(parameters.samples, training.images_per_fold))
     parts = [executor.submit(_with_priors, part) for part in drawn]
-    for held_out in map(set, training.held_out):
-        positions = [position for position in range(training.image_count) if position not in held_out]
+
+    def fit_fold(fold: Training) -> Fitted:
         fitted = copy.copy(method)
-        with training.progress("Boosting", parameters.trees) as advance:
-            fitted.trees = fit_trees(
-                bin_samples(executor, [parts[position] for position in positions], BINS),
-                trees=parameters.trees,
-                depth=parameters.depth,
-                learning_rate=parameters.learning_rate,
-                ridge=RIDGE,
-                on_tree=advance,
+        with fold.progress("Boosting", None):
+            fitted.trees = fold.executor.drive(
+                partial(_boost, parameters), [parts[i] for i in fold.positions]
             )
         fitted.threshold = parameters.threshold or 0.0
         if parameters.threshold is None:
-            fitted.threshold = best_threshold(training, positions, fitted)
-        yield fitted
+            fitted.threshold = best_threshold(fold, fitted)
+        return fitted
+
+    return training.by_fold(fit_fold)
+
+
+def _boost(parameters: UnetParameters, executor: Executor, parts: Sequence[Handle]) -> Trees:
+    return fit_trees(
+        bin_samples(executor, parts, BINS),
+        trees=parameters.trees,
+        depth=parameters.depth,
+        learning_rate=parameters.learning_rate,
+        ridge=RIDGE,
+    )
 
 
 def _with_priors(samples: Samples) -> Samples:
