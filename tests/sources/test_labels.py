@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from fabc_dask.errors import ImageError
-from fabc_dask.sources.decode.labels import read_fov_mask, read_label
+from fabc_dask.sources.decode.labels import read_disc, read_fov_mask, read_label, read_types, read_vessels
 from tests.phantom import draw_eye
 
 EYE, VESSELS, FOV = draw_eye(shape=(300, 320))
@@ -97,3 +97,44 @@ def test_round_cut_and_full_fields_of_view_are_read(save, mask, name):
 def test_an_implausible_field_of_view_is_refused_by_name(save, mask, cause):
     with pytest.raises(ImageError, match=rf"mask\.png: .*{cause}"):
         read_fov_mask(save(mask, "mask.png"), EYE.shape)
+
+
+TYPED = ("class numbers", "palette", "arteries and veins", "opaque alpha")
+
+
+@pytest.mark.parametrize("extension", ["png", "tif"])
+@pytest.mark.parametrize("form", FORMS)
+def test_only_two_colours_or_numbers_give_arteries_and_veins(save, form, extension):
+    mask, types = read_vessels(save(FORMS[form], f"label.{extension}"), EYE.shape)
+    np.testing.assert_array_equal(mask, VESSELS)
+    np.testing.assert_array_equal(types, CLASSES % 4 if form in TYPED else None)
+
+
+def test_a_jpeg_keeps_its_arteries_and_veins(save):
+    types = read_types(save(COLOURS[CLASSES], "label.jpg", quality=85), EYE.shape)
+    both = (types > 0) & np.isin(CLASSES, (1, 2))
+    assert both.sum() > 0.85 * np.isin(CLASSES, (1, 2)).sum()
+    assert (types == CLASSES)[both].mean() > 0.98
+
+
+def test_observers_votes_are_not_types(save):
+    votes = VESSELS.astype(np.uint8) + np.roll(VESSELS, (1, 1), axis=(0, 1))
+    path = save(votes)
+    assert read_vessels(path, EYE.shape).types is None
+    with pytest.raises(ImageError, match=r"label\.png: .*red and blue"):
+        read_types(path, EYE.shape)
+
+
+FROM_DISC = np.hypot(*(np.indices(FOV.shape) - 150))
+DISC = FROM_DISC < 25
+
+
+@pytest.mark.parametrize("label", [DISC, DISC & (FROM_DISC > 22), DISC.astype(np.uint8) + (FROM_DISC < 9)])
+def test_a_disc_may_be_filled_outlined_or_have_its_cup(save, label):
+    np.testing.assert_array_equal(read_disc(save(label), EYE.shape), DISC)
+
+
+@pytest.mark.parametrize("label", [~DISC, FOV, VESSELS, DISC & ~DISC])
+def test_what_is_no_disc_is_refused_by_name(save, label):
+    with pytest.raises(ImageError, match=r"label\.png: the disc label is"):
+        read_disc(save(label), EYE.shape)

@@ -1,21 +1,32 @@
-"""Vessel labels and field-of-view masks, however they were saved."""
+"""Labels of vessels and discs, and field-of-view masks, however they were saved."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from fabc_dask.errors import ImageError
+from fabc_dask.imaging.vessel_types import marked_types
 from fabc_dask.sources.decode.photograph import naming, read_pixels
 
 MIN_VESSEL_SHARE, MAX_VESSEL_SHARE = 0.001, 0.35
 MIN_FOV_SHARE = 0.05
+MAX_DISC_SHARE = 0.25
 
 _MASKS_LOOKED_AT = 5
 _MAX_CLASSES = 8
 _MAX_SHADED_SHARE = 0.25
 _MIN_FOV_SOLIDITY = 0.8
+_MIN_DISC_FILL = 0.5  # Of its bounding box, of which an ellipse fills 0.79.
 _PHOTOGRAPH = "this is shaded like a photograph, and is no label or mask"
+
+
+class Vessels(NamedTuple):
+    """A boolean plane, and the type of each of its pixels if the file marks arteries and veins."""
+
+    mask: np.ndarray
+    types: np.ndarray | None
 
 
 def read_label(url: str, shape: tuple[int, ...] | None, least: float = MIN_VESSEL_SHARE) -> np.ndarray:
@@ -24,16 +35,48 @@ def read_label(url: str, shape: tuple[int, ...] | None, least: float = MIN_VESSE
     `shape` is the photograph's, if there is one.
     """
     with naming(url):
-        vessels = _marks(_read(url, shape, "label"))
-        share = np.count_nonzero(vessels) / vessels.size
-        if share < least:
-            raise ImageError(f"the label is empty, or nearly so: it marks {share:.2%} of the image as vessel")
-        if share > MAX_VESSEL_SHARE:
+        return _vessels(_read(url, shape, "label"), least)
+
+
+def read_vessels(url: str, shape: tuple[int, ...] | None, least: float = MIN_VESSEL_SHARE) -> Vessels:
+    """As `read_label`, with the arteries and veins."""
+    with naming(url):
+        return vessels_in(_read(url, shape, "label"), least)
+
+
+def vessels_in(pixels: np.ndarray, least: float = 0) -> Vessels:
+    """The vessels and their types in (H, W) or (H, W, C) pixels, as their file would be read."""
+    mask = _vessels(np.atleast_3d(pixels), least)
+    return Vessels(mask, marked_types(pixels, mask))
+
+
+def read_types(url: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Return the types in a file that must mark arteries and veins."""
+    if (types := read_vessels(url, shape).types) is None:
+        with naming(url):
             raise ImageError(
-                f"the label marks {share:.0%} of the image as vessel, which is implausible: is it inverted, "
-                "or a field-of-view mask? Vessels must be bright on black"
+                "the label does not mark both arteries and veins: they must be red and blue, or 1 and 2"
             )
-        return vessels
+    return types
+
+
+def read_disc(url: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Return the optic disc marked at `url`, filled or as a closed outline, as a boolean plane."""
+    from scipy.ndimage import binary_fill_holes, find_objects
+
+    with naming(url):
+        marks = _marks(_read(url, shape, "disc label"))
+        if not marks.any():
+            raise ImageError("the disc label is empty")
+        [box] = find_objects(marks.view(np.uint8))
+        disc = np.zeros_like(marks)
+        disc[box] = filled = binary_fill_holes(marks[box])
+        if disc.mean() > MAX_DISC_SHARE or filled.mean() < _MIN_DISC_FILL:
+            raise ImageError(
+                "the disc label is not one small, round region: is it inverted, or a label of something "
+                "else? The disc must be bright on black"
+            )
+        return disc
 
 
 def read_fov_mask(url: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -67,6 +110,19 @@ def hold_vessels(urls: Sequence[str]) -> bool:
             if marks.any():
                 votes += 1 if marks.mean() <= MAX_VESSEL_SHARE and _is_ragged(marks) else -1
     return votes > 0
+
+
+def _vessels(pixels: np.ndarray, least: float) -> np.ndarray:
+    vessels = _marks(pixels)
+    share = np.count_nonzero(vessels) / vessels.size
+    if share < least:
+        raise ImageError(f"the label is empty, or nearly so: it marks {share:.2%} of the image as vessel")
+    if share > MAX_VESSEL_SHARE:
+        raise ImageError(
+            f"the label marks {share:.0%} of the image as vessel, which is implausible: is it inverted, "
+            "or a field-of-view mask? Vessels must be bright on black"
+        )
+    return vessels
 
 
 def _is_ragged(marks: np.ndarray) -> bool:
