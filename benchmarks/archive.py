@@ -29,9 +29,9 @@ from benchmarks.table import Figure
 from benchmarks.yardstick import median_seconds, yardstick
 from fabc_dask.jobs import segment
 from fabc_dask.methods.registry import make_method
-from fabc_dask.runtime.batch.lease import Claim
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.sources.decode.photograph import read_photograph
+from fabc_dask.store.lease import Claim
 from fabc_dask.store.ledger import Row
 from fabc_dask.store.models import load_model, save_model
 from tests.loopback import Processes, kill

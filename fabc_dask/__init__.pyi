@@ -16,6 +16,7 @@ from .jobs.features import store_features as store_features
 from .jobs.ingest import ingest as ingest
 from .jobs.measure import measure_files as measure_files
 from .jobs.overlay import draw_overlays as draw_overlays
+from .jobs.remove import remove as remove
 from .jobs.run import run as run
 from .jobs.search import search as search
 from .jobs.segment import segment_files as segment_files

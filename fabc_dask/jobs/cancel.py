@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from fabc_dask.errors import FabcError
 from fabc_dask.jobs.status import latest_jobs
-from fabc_dask.runtime.batch.lease import cancel_key
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import InputFolder
 from fabc_dask.store.folder import Folder
+from fabc_dask.store.lease import cancel_key
 
 UNFINISHED = ("queued", "running")
 

@@ -39,6 +39,6 @@ def export(results: InputFolder, sources: RowNames, out: OutputFolder) -> list[s
     folder, paths = Folder.at(results), []
     for row, retina, pixel_size_um in chosen_retinas(folder, sources):
         paths.append(Folder.at(out) / f"{file_name(row['name'])}.ome.zarr")
-        size = given_pixel_size(row) or pixel_size_um
+        size = given_pixel_size(row["columns"]) or pixel_size_um
         write_ome_zarr(Folder(paths[-1]), row["name"], retina.photograph, retina.vessels, size)
     return paths

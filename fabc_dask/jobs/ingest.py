@@ -6,27 +6,27 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fabc_dask.imaging.fov import find_fov, fov_diameter
-from fabc_dask.runtime.batch.engine import at_least_one, claim_output, work_through
-from fabc_dask.runtime.batch.lease import Claim
+from fabc_dask.runtime.batch.engine import OWN_ROWS, Summary, at_least_one, summarise, work_through
+from fabc_dask.runtime.batch.output import claim_output
 from fabc_dask.runtime.batch.worker import on_pixels
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.runtime.progress import logger
 from fabc_dask.settings.command import command
-from fabc_dask.settings.kinds import InputFile, InputFolder, InputFolders, NewStore, Seconds
+from fabc_dask.settings.kinds import InputFile, InputFolder, InputFolders, Load, NewStore, Seconds
 from fabc_dask.sources.datasets.entries import find_entries
 from fabc_dask.sources.decode.labels import read_fov_mask, read_label
 from fabc_dask.sources.decode.photograph import read_photograph
 from fabc_dask.sources.listing.named import describer
 from fabc_dask.store import files
-from fabc_dask.store.dataset import INGESTED, LabelledImage, pixel_digest
-from fabc_dask.store.dataset_writer import DESCRIPTIONS, STORE_SETTINGS, erase_image, write_image, write_index
+from fabc_dask.store.dataset import LabelledImage
+from fabc_dask.store.dataset_writer import DESCRIPTIONS, LabelledStore, digests, write_image
 from fabc_dask.store.folder import Folder
-from fabc_dask.store.ledger import Ledger, Row
+from fabc_dask.store.lease import Claim
+from fabc_dask.store.ledger import Row
+from fabc_dask.store.settings import STORE_SETTINGS
 
 if TYPE_CHECKING:
     import pandas as pd
-
-FEW_IMAGES = 50
 
 
 @command()
@@ -36,10 +36,12 @@ def ingest(
     *,
     labels: InputFolders = (),
     masks: InputFolder | None = None,
+    readmit: bool = False,
+    load: Load = True,
     timeout: Seconds = 120.0,
     workers: int | None = None,
     cluster: Cluster | None = None,
-) -> pd.DataFrame:
+) -> pd.DataFrame | Summary:
     """Add photographs to a store, with their labels and fields of view.
 
     Images that are there already and unchanged are left alone.
@@ -54,6 +56,10 @@ def ingest(
         A folder of vessel labels for each observer, unless they are found in the source.
     masks : path, optional
         A folder of field-of-view masks, unless they are found in the source.
+    readmit : bool
+        Let withdrawn photographs among the inputs back in.
+    load : bool
+        Return the rows. Otherwise, return a summary, which takes no memory.
     timeout : float
         Fail an image that takes more seconds than this.
     workers : int, optional
@@ -76,13 +82,20 @@ def ingest(
     mask_folder = None if masks is None else files.absolute(masks)
     listing = at_least_one(_list(source, label_folders, mask_folder), files.printable(source))
     with claim_output(folder, "ingest", STORE_SETTINGS) as lease:
-        images = Ledger(folder, INGESTED)
-        inputs = [source, *label_folders, *filter(None, [mask_folder])]
-        slots = work_through(
-            listing, _Ingest(), images, lease, inputs=inputs, few=FEW_IMAGES, timeout=timeout, cluster=cluster
+        layout, inputs = LabelledStore(), [source, *label_folders, *filter(None, [mask_folder])]
+        ledger = work_through(
+            listing,
+            _Ingest(),
+            layout,
+            lease,
+            inputs=inputs,
+            publish=layout.publish,
+            readmit=readmit,
+            timeout=timeout,
+            cluster=cluster,
         )
-        table = write_index(images)
-    return table.iloc[slots].reset_index(drop=True)
+    summary = summarise(ledger, folder.url)
+    return layout.table(ledger).load(OWN_ROWS) if load else summary
 
 
 def _list(source: str, labels: Sequence[str], masks: str | None) -> Iterator[Row]:
@@ -92,32 +105,39 @@ def _list(source: str, labels: Sequence[str], masks: str | None) -> Iterator[Row
         logger.warning("%s", note)
     urls = [(entry.photograph, entry.fov_mask, *entry.labels) for entry in catalogue.entries]
     describe = describer(url for group in urls for url in group if url)
+    origin = files.identity(source)
     for entry, group in zip(catalogue.entries, urls, strict=True):
-        yield Row(
+        items = [describe(url) if url else None for url in group]
+        row = Row(
             name=entry.name,
-            url=files.printable(entry.photograph),
-            stamp=" ".join(describe(url).stamp if url else "-" for url in group),
+            url=files.identity(entry.photograph),
+            stamp=" ".join(item.stamp if item else "-" for item in items),
             columns={name: getattr(entry, name) for name in DESCRIPTIONS},
+            origin=origin,
             parts={"photograph": entry.photograph, "fov": entry.fov_mask, "labels": entry.labels},
         )
+        yield {**row, "error": items[0].error} if items[0] and items[0].error else row
 
 
 class _Ingest:
+    few = 50
+
     def run(self, row: Row, claim: Claim) -> dict[str, Any]:
-        parts = row["parts"]
-        photograph = read_photograph(parts["photograph"])
-        shape = photograph.shape[:2]
-        labels = [read_label(url, shape) if url else None for url in parts["labels"]]
-        given = read_fov_mask(parts["fov"], shape) if parts["fov"] else None
+        image = _read(row)
         with on_pixels():
-            fov = find_fov(photograph) if given is None else given
-            diameter = float(fov_diameter(fov))
+            diameter = float(fov_diameter(image.fov))
         claim.check()
-        values = write_image(claim.folder, row["slot"], LabelledImage(photograph, fov, labels))
-        return {**values, "fov_diameter": diameter}
+        return {**write_image(claim.folder, row["slot"], image), "fov_diameter": diameter}
 
-    def erase(self, row: Row, folder: Folder) -> None:
-        erase_image(folder, row["slot"])
+    def identify(self, row: Row) -> dict[str, Any]:
+        return digests(_read(row))
 
-    def digest(self, row: Row) -> str:
-        return pixel_digest(read_photograph(row["parts"]["photograph"]))
+
+def _read(row: Row) -> LabelledImage:
+    parts = row["parts"]
+    photograph = read_photograph(parts["photograph"])
+    shape = photograph.shape[:2]
+    labels = [read_label(url, shape) if url else None for url in parts["labels"]]
+    given = read_fov_mask(parts["fov"], shape) if parts["fov"] else None
+    with on_pixels():
+        return LabelledImage(photograph, find_fov(photograph) if given is None else given, labels)

@@ -2,39 +2,36 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fabc_dask.findings.columns import MEASURED, SIZES, dtypes
 from fabc_dask.findings.examine import measure_mask
+from fabc_dask.runtime.batch.engine import Summary
 from fabc_dask.runtime.batch.inputs import source_row
-from fabc_dask.runtime.batch.lease import Claim
-from fabc_dask.runtime.batch.tables import TableJob, sizes
+from fabc_dask.runtime.batch.tables import as_inputs, fill_tables, results_layout, sizes
 from fabc_dask.runtime.batch.worker import on_pixels
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.runtime.progress import logger
 from fabc_dask.settings.command import command
-from fabc_dask.settings.kinds import DEFAULT_OUT, InputFolder, Inputs, NewResults, Seconds
+from fabc_dask.settings.kinds import DEFAULT_OUT, InputFolder, Inputs, Load, NewResults, Seconds
 from fabc_dask.sources.datasets.folders import pair_with_vessels
 from fabc_dask.sources.decode.labels import read_fov_mask, read_label
 from fabc_dask.sources.decode.photograph import read_scaled_photograph
 from fabc_dask.sources.listing.inputs import PassedOver, Source, list_inputs
-from fabc_dask.store import results
-from fabc_dask.store.arrays import FORMAT_VERSION
+from fabc_dask.store import urls
 from fabc_dask.store.dataset import pixel_digest
 from fabc_dask.store.folder import Folder
+from fabc_dask.store.lease import Claim
 from fabc_dask.store.ledger import Row
-from fabc_dask.store.segments import write_segments
+from fabc_dask.store.results import Results
+from fabc_dask.store.settings import RECORDS_FORMAT
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FEW_IMAGES = 50
 
-
-@command(says=lambda where, _: os.path.join(where, results.CSV))
+@command()
 def measure_files(
     inputs: Inputs,
     out: NewResults = DEFAULT_OUT,
@@ -43,10 +40,12 @@ def measure_files(
     fovs: InputFolder | None = None,
     segments: bool = False,
     bright_vessels: bool = False,
+    readmit: bool = False,
+    load: Load = True,
     timeout: Seconds = 120.0,
     workers: int | None = None,
     cluster: Cluster | None = None,
-) -> pd.DataFrame:
+) -> pd.DataFrame | Summary:
     """Measure vessel masks into a folder, or finish doing so.
 
     Parameters
@@ -63,6 +62,10 @@ def measure_files(
         Also write a table of single vessel segments.
     bright_vessels : bool
         The photographs are angiograms.
+    readmit : bool
+        Let withdrawn photographs among the inputs back in.
+    load : bool
+        Return the rows. Otherwise, return a summary, which takes no memory.
     timeout : float
         Fail an image that takes more seconds than this.
     workers : int, optional
@@ -81,40 +84,61 @@ def measure_files(
     >>> table["vessel_density"].round(1).tolist()
     [0.1, 0.1]
     """
-    job = TableJob("measure", inputs, out)
-    task = _Measure(photographs is not None, fovs is not None, segments, bright_vessels)
-    if not (task.photographs or task.fovs):
+    folder, given = Folder.at(out), as_inputs(inputs)
+    companions = [None if each is None else urls.absolute(each) for each in (photographs, fovs)]
+    if not any(companions):
         logger.info("without --photographs or --fovs there is no field of view, and so no density")
-    listing = _list(job, photographs, fovs)
-    folders = [os.fspath(folder) for folder in (photographs, fovs) if folder is not None]
-    running = job.run(listing, task, {}, few=FEW_IMAGES, timeout=timeout, cluster=cluster, also_reads=folders)
-    with running as (_, table):
-        return job.own_rows(table)
-
-
-def _list(job: TableJob, *folders: str | os.PathLike[str] | None) -> Iterator[Row]:
-    given = [None if folder is None else os.fspath(folder) for folder in folders]
-    apart = [job.folder.url, *filter(None, given), *job.urls]
-
-    def sources(urls: Sequence[str]) -> Iterator[Source]:
-        for found in list_inputs(urls, exclude=[url for url in apart if url not in urls]):
-            if isinstance(found, PassedOver):
-                job.passed_over.append(found)
-            else:
-                yield found
-
-    masks = list(sources(job.urls))
-    own = {mask.url for mask in masks}  # A mask that lies among the photographs is not its own photograph.
-    photographs, fovs = (
-        [file for file in sources([url]) if file.url not in own] if url else [] for url in given
+    layout = results_layout(
+        {
+            "output": "measurements",
+            "format": RECORDS_FORMAT,
+            "photographs": photographs is not None,
+            "fovs": fovs is not None,
+            "segments": segments,
+            "bright_vessels": bright_vessels,
+        }
     )
+    return fill_tables(
+        "measure",
+        given,
+        _list(given, companions, folder),
+        _Measure(layout),
+        layout,
+        folder,
+        about={},
+        also_reads=list(filter(None, companions)),
+        readmit=readmit,
+        load=load,
+        timeout=timeout,
+        cluster=cluster,
+    )
+
+
+def _list(inputs: Sequence[Any], folders: Sequence[str | None], out: Folder) -> Iterator[Row | PassedOver]:
+    """A row for each mask, with its photograph and its field of view from `folders`."""
+    apart = [url for url in (out.url, *folders, *inputs) if isinstance(url, str)]
+
+    def listing(given: Sequence[Any]) -> Iterator[Source | PassedOver]:
+        own = [url for url in given if isinstance(url, str)]
+        return list_inputs(given, exclude=[url for url in apart if url not in own])
+
+    if not any(folders):
+        yield from (each if isinstance(each, PassedOver) else source_row(each) for each in listing(inputs))
+        return
+    found = [
+        list(listing(given)) if given else [] for given in (inputs, *([url] * bool(url) for url in folders))
+    ]
+    yield from (each for some in found for each in some if isinstance(each, PassedOver))
+    masks, *others = ([each for each in some if isinstance(each, Source)] for some in found)
+    own = {mask.url for mask in masks}  # A mask that lies among the photographs is not its own photograph.
+    photographs, fovs = ([file for file in some if file.url not in own] for some in others)
     stamps = {source.url: source.stamp for source in (*photographs, *fovs)}
-    pairs = pair_with_vessels(masks, photographs, fovs)
+    pairs = pair_with_vessels(list({mask.url: mask for mask in masks}.values()), photographs, fovs)
     for mask in masks:
         row, pair = source_row(mask), pairs.get(mask.url, (None, None))
         row["parts"]["companions"] = pair
         row["stamp"] += "".join(f" {stamps[url]}" for url in pair if url)
-        for what, folder, url in zip(("photograph", "field-of-view mask"), given, pair, strict=True):
+        for what, folder, url in zip(("photograph", "field-of-view mask"), folders, pair, strict=True):
             if folder and not url:
                 row.setdefault("error", f"no {what} has its name")
         yield row
@@ -122,31 +146,30 @@ def _list(job: TableJob, *folders: str | os.PathLike[str] | None) -> Iterator[Ro
 
 @dataclass(frozen=True)
 class _Measure:
-    photographs: bool
-    fovs: bool
-    segments: bool
-    bright_vessels: bool
-
-    def settings(self) -> dict[str, Any]:
-        return {"output": "measurements", "format": FORMAT_VERSION, **vars(self)}
-
-    def columns(self) -> dict[str, str]:
-        return dtypes(MEASURED, SIZES)
+    layout: Results
+    few = 50
 
     def run(self, row: Row, claim: Claim) -> dict[str, Any]:
-        photograph_url, fov_url = row["parts"]["companions"]
-        photograph, pixel_size_um = read_scaled_photograph(photograph_url) if photograph_url else (None, None)
-        mask = read_label(row["parts"]["photograph"], None if photograph is None else photograph.shape, 0)
-        fov = read_fov_mask(fov_url, mask.shape) if fov_url else None
+        mask, photograph, fov, pixel_size_um = _read(row)
         with on_pixels():
-            findings, diameter = measure_mask(mask, photograph, fov, pixel_size_um, self.bright_vessels)
-        if self.segments:
-            claim.check()
-            write_segments(claim.folder, row["slot"], findings.measurements.segments)
-        return sizes(mask, diameter) | findings.columns()
+            bright_vessels = self.layout.settings["bright_vessels"]
+            findings, diameter = measure_mask(mask, photograph, fov, pixel_size_um, bright_vessels)
+        values = sizes(mask, diameter) | _companions(photograph, fov, pixel_size_um) | findings.columns()
+        claim.check()
+        return self.layout.write(claim.folder, row, values, {}, findings.measurements.segments)
 
-    def erase(self, row: Row, folder: Folder) -> None:
-        """Nothing is written that a failed row would point to."""
+    def identify(self, row: Row) -> dict[str, Any]:
+        mask, *companions = _read(row)
+        return {"digest": pixel_digest(mask), **_companions(*companions)}
 
-    def digest(self, row: Row) -> str:
-        return pixel_digest(read_label(row["parts"]["photograph"], None, 0))
+
+def _read(row: Row) -> tuple[Any, ...]:
+    """The mask, its photograph, its field of view, and the photograph's pixel size."""
+    photograph_url, fov_url = row["parts"].get("companions", (None, None))
+    photograph, pixel_size_um = read_scaled_photograph(photograph_url) if photograph_url else (None, None)
+    mask = read_label(row["parts"]["photograph"], None if photograph is None else photograph.shape, 0)
+    return mask, photograph, read_fov_mask(fov_url, mask.shape) if fov_url else None, pixel_size_um
+
+
+def _companions(photograph: Any, fov: Any, pixel_size_um: float | None) -> dict[str, Any]:
+    return {"companions_digest": pixel_digest(photograph, fov), "file_pixel_size": pixel_size_um}

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,54 +12,61 @@ import cv2
 import numpy as np
 
 from fabc_dask.errors import FabcError
-from fabc_dask.findings.columns import MEASURED, PATHS, QUALITY, SIZES, dtypes
 from fabc_dask.findings.examine import examine
 from fabc_dask.methods.model import Model
-from fabc_dask.runtime.batch.inputs import list_rows, read_row
-from fabc_dask.runtime.batch.lease import Claim
-from fabc_dask.runtime.batch.tables import TableJob, sizes
+from fabc_dask.runtime.batch.engine import Summary
+from fabc_dask.runtime.batch.inputs import Input, list_rows, read_row
+from fabc_dask.runtime.batch.tables import A_DATAFRAME, as_inputs, fill_tables, results_layout, sizes
 from fabc_dask.runtime.batch.worker import on_pixels
 from fabc_dask.runtime.cluster import Cluster
-from fabc_dask.runtime.review import write_report
 from fabc_dask.settings.command import command
-from fabc_dask.settings.kinds import DEFAULT_OUT, AnyModel, Inputs, NewResults, Seconds
-from fabc_dask.store import files, results
-from fabc_dask.store.arrays import FORMAT_VERSION
+from fabc_dask.settings.kinds import DEFAULT_OUT, AnyModel, Inputs, Load, NewResults, Seconds
+from fabc_dask.store import urls
 from fabc_dask.store.dataset import pixel_digest
-from fabc_dask.store.folder import Folder
+from fabc_dask.store.folder import Folder, Location
+from fabc_dask.store.lease import Claim
 from fabc_dask.store.ledger import Row
-from fabc_dask.store.models import DEFAULT_MODEL, load_model
-from fabc_dask.store.segments import write_segments
+from fabc_dask.store.models import DEFAULT_MODEL, load_model, shipped_models
+from fabc_dask.store.results import Results
+from fabc_dask.store.settings import RECORDS_FORMAT, read_run, read_settings
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FEW_IMAGES = 12
+SWITCHES = {
+    "masks": True,
+    "probabilities": False,
+    "bright_vessels": False,
+    "measurements": True,
+    "segments": False,
+}
 
 
-@command(
-    says=lambda where, _: " and ".join(os.path.join(where, name) for name in (results.CSV, results.REPORT))
-)
+@command()
 def segment_files(
-    inputs: Inputs,
+    inputs: Inputs | None = None,
     out: NewResults = DEFAULT_OUT,
     *,
-    model: AnyModel = DEFAULT_MODEL,
-    probabilities: bool = False,
-    masks: bool = True,
-    measurements: bool = True,
-    segments: bool = False,
-    bright_vessels: bool = False,
+    model: AnyModel | None = None,
+    probabilities: bool | None = None,
+    masks: bool | None = None,
+    measurements: bool | None = None,
+    segments: bool | None = None,
+    bright_vessels: bool | None = None,
+    readmit: bool = False,
+    load: Load = True,
     timeout: Seconds = 120.0,
     workers: int | None = None,
     cluster: Cluster | None = None,
-) -> pd.DataFrame:
+) -> pd.DataFrame | Summary:
     """Segment and measure photographs into a folder, or finish doing so.
+
+    A folder keeps the model and the switches of its first run, so a rerun need not repeat them.
 
     Parameters
     ----------
     inputs : path, list of paths or DataFrame
-        Files, folders, manifests, stores or URLs.
+        Files, folders, manifests, stores or URLs. By default, those of the folder's last run.
     out : path
         The folder for results. A rerun resumes there.
     model : str, path or Model
@@ -65,13 +74,17 @@ def segment_files(
     probabilities : bool
         Also write each probability map as a grey PNG.
     masks : bool
-        Write PNG masks. results.zarr has them in any case.
+        Write PNG masks, as is the default. results.zarr has them in any case.
     measurements : bool
-        Judge quality, and measure the vessels.
+        Judge quality, and measure the vessels, as is the default.
     segments : bool
         Also write a table of single vessel segments.
     bright_vessels : bool
         The photographs are angiograms.
+    readmit : bool
+        Let withdrawn photographs among the inputs back in.
+    load : bool
+        Return the rows. Otherwise, return a summary, which takes no memory.
     timeout : float
         Fail an image that takes more seconds than this.
     workers : int, optional
@@ -90,54 +103,82 @@ def segment_files(
     >>> table["status"].tolist()
     ['ok', 'ok']
     """
-    if segments and not measurements:
+    folder = Folder.at(out)
+    earlier, last_run = read_settings(folder) or {}, read_run(folder)
+    asked = dict(zip(SWITCHES, (masks, probabilities, bright_vessels, measurements, segments), strict=True))
+    switches = {name: earlier.get(name, SWITCHES[name]) if on is None else on for name, on in asked.items()}
+    if switches["segments"] and not switches["measurements"]:
         raise FabcError("a table of segments needs the measurements")
-    task = _Segment(load_model(model), masks, probabilities, bright_vessels, measurements, segments)
-    job = TableJob("segment", inputs, out)
-    name = None if isinstance(model, Model) else files.printable(os.fspath(model))
-    about = {"model": name, "method": task.model.method}
-    listing = list_rows(job.urls, job.folder, job.passed_over)
-    with job.run(listing, task, about, few=FEW_IMAGES, timeout=timeout, cluster=cluster) as (ledger, table):
-        results.write_zarr(
-            job.folder, table, {key: job.record[key] for key in ("method", "settings", "versions")}
-        )
-        write_report(ledger)
-    return job.own_rows(table)
+    given = as_inputs(() if inputs is None else inputs) or _last_inputs(folder, last_run)
+    name, loaded = _choose_model(model, folder, earlier, last_run)
+    layout = results_layout(
+        {"output": "results", "format": RECORDS_FORMAT, "model": loaded.digest, **switches}
+    )
+    return fill_tables(
+        "segment",
+        given,
+        list_rows(given, folder),
+        _Segment(loaded, layout),
+        layout,
+        folder,
+        about={"model": name, "method": loaded.method},
+        readmit=readmit,
+        load=load,
+        timeout=timeout,
+        cluster=cluster,
+    )
+
+
+def _last_inputs(folder: Folder, last_run: Mapping[str, Any]) -> list[str]:
+    if not (inputs := last_run.get("inputs")) or A_DATAFRAME in inputs:
+        raise FabcError(f"name the photographs to segment: {folder.url} has no run that can be repeated")
+    return inputs
+
+
+def _choose_model(
+    model: Location | Model | None, folder: Folder, settings: Mapping[str, Any], last_run: Mapping[str, Any]
+) -> tuple[str | None, Model]:
+    """The model that was asked for, or else the folder's own, with a name by which it can be found again."""
+    if isinstance(model, Model):
+        return last_run.get("model") if model.digest == settings.get("model") else None, model
+    if model is not None or "model" not in settings:
+        name = DEFAULT_MODEL if model is None else os.fspath(model)
+        return name if name in shipped_models() else urls.printable(urls.absolute(name)), load_model(name)
+    for name in filter(None, [last_run.get("model"), *shipped_models()]):
+        with suppress(FabcError):
+            if (loaded := load_model(name)).digest == settings["model"]:
+                return name, loaded
+    was = f" ({last_run['model']}) has changed or moved" if last_run.get("model") else " has no file"
+    raise FabcError(f"the model that {folder.url} was made with{was}: give it with --model")
 
 
 @dataclass(frozen=True)
 class _Segment:
     model: Model
-    masks: bool
-    probabilities: bool
-    bright_vessels: bool
-    measurements: bool
-    segments: bool
-
-    def settings(self) -> dict[str, Any]:
-        return {"output": "results", "format": FORMAT_VERSION, **vars(self), "model": self.model.digest}
-
-    def columns(self) -> dict[str, str]:
-        return dtypes(PATHS, QUALITY + MEASURED if self.measurements else (), SIZES)
+    layout: Results
+    few = 12
 
     def run(self, row: Row, claim: Claim) -> dict[str, Any]:
-        photograph, fov, pixel_size_um = read_row(row)
+        photograph, fov, pixel_size_um = given = read_row(row)
+        settings, segments = self.layout.settings, None
         with on_pixels():
-            found = self.model.segment(photograph, fov, bright_vessels=self.bright_vessels)
-            pngs: dict[str, np.ndarray] = {"mask": found.mask} if self.masks else {}
-            if self.probabilities:
-                pngs["probability"] = cv2.convertScaleAbs(found.probability(), alpha=255)
+            found = self.model.segment(photograph, fov, bright_vessels=settings["bright_vessels"])
+            planes: dict[str, np.ndarray] = {"mask": found.mask}
+            if settings["probabilities"]:
+                planes["probability"] = cv2.convertScaleAbs(found.probability(), alpha=255)
             values = sizes(photograph, found.fov_diameter)
-            if self.measurements:
-                findings = examine(photograph, found, pixel_size_um, self.bright_vessels)
-                values |= findings.columns()
+            values |= {name: value for name, value in _besides_pixels(given).items() if value}
+            if settings["measurements"]:
+                findings = examine(photograph, found, pixel_size_um, settings["bright_vessels"])
+                values, segments = values | findings.columns(), findings.measurements.segments
         claim.check()
-        if self.segments:
-            write_segments(claim.folder, row["slot"], findings.measurements.segments)
-        return values | results.write_result(claim.folder, row["slot"], row["name"], found.mask, pngs)
+        return self.layout.write(claim.folder, row, values, planes, segments)
 
-    def erase(self, row: Row, folder: Folder) -> None:
-        results.erase_result(folder, row["slot"], row["name"])
+    def identify(self, row: Row) -> dict[str, Any]:
+        given = read_row(row)
+        return {"digest": pixel_digest(given.photograph), **_besides_pixels(given)}
 
-    def digest(self, row: Row) -> str:
-        return pixel_digest(read_row(row).photograph)
+
+def _besides_pixels(given: Input) -> dict[str, Any]:
+    fov_digest = None if given.fov is None else pixel_digest(given.fov)
+    return {"fov_digest": fov_digest, "file_pixel_size": given.pixel_size_um}

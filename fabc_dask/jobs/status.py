@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 
 from fabc_dask.errors import FabcError
-from fabc_dask.runtime.batch.lease import LAPSE_SECONDS, SUBMITTED, WRITING, cancel_key, latest_claim
-from fabc_dask.runtime.batch.state import Status
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import InputFolder
 from fabc_dask.store.folder import Folder
+from fabc_dask.store.lease import LAPSE_SECONDS, SUBMITTED, WRITING, cancel_key, latest_claim
+from fabc_dask.store.state import Status
 
 
 @command(step=False)

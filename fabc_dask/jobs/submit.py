@@ -10,13 +10,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from fabc_dask.errors import FabcError
-from fabc_dask.runtime.batch.lease import SUBMITTED, BusyError, cancel_key, hold, latest_claim
-from fabc_dask.runtime.batch.state import Status
 from fabc_dask.runtime.cluster import Cluster, callers_client, check_workers, connect
+from fabc_dask.runtime.progress import watched_by
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import InputFile, Role
 from fabc_dask.settings.steps import Step, read_config
 from fabc_dask.store.folder import Folder
+from fabc_dask.store.lease import SUBMITTED, BusyError, cancel_key, hold, latest_claim
+from fabc_dask.store.state import Status
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -118,7 +119,7 @@ def _coordinate(steps: Sequence[Step], folder: Folder, ticket: str, launched_aft
         _launch(get_client(), steps, folder, ticket)
         return
     try:
-        with hold(folder, SUBMITTED, _title(steps), ticket) as lease:
+        with hold(folder, SUBMITTED, _title(steps), ticket) as lease, watched_by(lease):
             status, (finished, failed) = lease.status, earlier.checkpoint
             status.checkpoint, status.failed = earlier.checkpoint, failed
             for number, step in enumerate(steps[finished:], finished + 1):

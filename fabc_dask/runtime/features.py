@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fabc_dask.methods.registry import make_method
-from fabc_dask.runtime.batch.lease import Claim
 from fabc_dask.runtime.batch.worker import on_pixels
 from fabc_dask.runtime.tiles import ImageWork, Loaded, map_images, reduce_tiles, run_here
 from fabc_dask.store.dataset import FOV, PHOTOGRAPH
 from fabc_dask.store.features import TILE_SIDE, StoredFeatures
-from fabc_dask.store.folder import Folder
+from fabc_dask.store.lease import Claim
 from fabc_dask.store.ledger import Row
 
 if TYPE_CHECKING:
@@ -32,6 +31,7 @@ class FeatureTask:
     """The batch engine's task. A row's parts hold the image's `slot`, `height`, `width` and `digest`."""
 
     kind: StoredFeatures
+    few: int
 
     def run(self, row: Row, claim: Claim) -> dict[str, Any]:
         with on_pixels():
@@ -44,11 +44,8 @@ class FeatureTask:
         method = self._method()
         return map_images(window, range(len(rows)), lambda i: (_Writing(self.kind, rows[i], claim), method))
 
-    def erase(self, row: Row, folder: Folder) -> None:
-        self.kind.erase(folder, row["parts"]["slot"])
-
-    def digest(self, row: Row) -> str:
-        return row["parts"]["digest"]
+    def identify(self, row: Row) -> dict[str, Any]:
+        return {"digest": row["parts"]["digest"]}
 
     def _method(self) -> Method:
         return make_method("fabc", {"fov_diameter": self.kind.fov_diameter})
@@ -68,7 +65,7 @@ class _Writing(ImageWork):
         shape = (parts["height"], parts["width"])
         photograph, fov = (each.read(self.claim.folder, shape, parts["slot"]) for each in (PHOTOGRAPH, FOV))
         working = to_working(method, photograph, fov, whole_frame=self.kind.fov_diameter is None)
-        return Loaded(working.prepared, {"shape": list(working.fov.shape)})
+        return Loaded(working.prepared, dict(zip(self.kind.axes, working.fov.shape, strict=True)))
 
     def reduce(self, method: Delayed, context: Delayed, stack: da.Array) -> Delayed:
         import dask

@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from fabc_dask.errors import FabcError
 from fabc_dask.findings.retina import NO_RETINA, Retina, retina_only
 from fabc_dask.report.overlay import preview
-from fabc_dask.runtime.batch.engine import SETTINGS
 from fabc_dask.runtime.batch.inputs import Input, Originals
 from fabc_dask.runtime.progress import logger
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger, Row
 from fabc_dask.store.results import PARQUET, PASSED_OVER, REPORT, SEGMENTED, read_mask
+from fabc_dask.store.settings import read_settings
 
 PICTURES = 24
 PICTURE_SIDES = 360, 1400  # In the gallery, and enlarged.
@@ -66,7 +66,7 @@ def _retina(folder: Folder, row: Row, original: Input) -> Retina:
 
 def _chosen_rows(folder: Folder, sources: str | Sequence[str]) -> Iterator[Row]:
     """The rows of `sources`, which are all checked first."""
-    if (folder.read_json(SETTINGS) or {}).get("output") != "results":
+    if (read_settings(folder) or {}).get("output") != "results":
         raise FabcError(f"{folder.url} is not the output of `fabc segment`")
     ledger = Ledger(folder, SEGMENTED)
     rows = {name: ledger.get(name) for name in ([sources] if isinstance(sources, str) else sources)}

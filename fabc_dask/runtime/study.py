@@ -8,7 +8,7 @@ from typing import Any
 from distributed import Future
 
 from fabc_dask.methods.protocol import Mask, Method, Training
-from fabc_dask.runtime.batch.engine import claim_output
+from fabc_dask.runtime.batch.output import claim_output
 from fabc_dask.runtime.cluster import Cluster, connect
 from fabc_dask.runtime.executor import DaskExecutor, new_key, send
 from fabc_dask.runtime.images import on_image, unread

@@ -58,7 +58,7 @@ class Pixels:
             fill_value=self.fill_value,
             dimension_names=(index, *self.dims),
             chunk_key_encoding={"name": "default", "separator": self.separator},
-            compressors=ZstdCodec(level=1),
+            compressors=ZstdCodec(level=1, checksum=True),
         )
 
     def file(self, *position: int) -> str:
@@ -79,12 +79,20 @@ class Pixels:
 
     def read(self, folder: Folder, shape: tuple[int, ...], *position: int) -> np.ndarray:
         """The top left corner of one file."""
-        data = folder.read(self.file(*position))
-        if data is None:
-            raise FabcError(f"{folder / self.file(*position)} is missing")
+        if (pixels := self.salvage(folder, shape, *position)) is None:
+            raise FabcError(f"{folder / self.file(*position)} is missing or damaged: run its job again")
+        return pixels
+
+    def salvage(self, folder: Folder, shape: tuple[int, ...], *position: int) -> np.ndarray | None:
+        """The same, or None if the file is missing or does not decode."""
+        if not (data := folder.read(self.file(*position))):
+            return None
         key = self.file(0).removeprefix(f"{self.key}/")
         scratch = self._scratch({key: default_buffer_prototype().buffer.from_bytes(data)})
-        return np.asarray(scratch[_corner(shape)])
+        try:
+            return np.asarray(scratch[_corner(shape)])
+        except (ValueError, RuntimeError):
+            return None
 
     def _scratch(self, files: dict[str, Buffer]) -> zarr.Array:
         return zarr.Array(zarr.AsyncArray(_one_file_metadata(self), StorePath(MemoryStore(files))))
@@ -105,45 +113,69 @@ def plane(key: str) -> Pixels:
 
 
 class GroupWriter:
-    """Collects a group's metadata and small arrays in memory, and then writes them to `prefix`."""
+    """Writes a group to `prefix`: its variables a piece at a time, and then its metadata."""
 
-    def __init__(self, index: str, kind: str, attributes: Mapping[str, Any], prefix: str = "") -> None:
-        self.index, self.prefix = index, prefix
+    def __init__(
+        self,
+        folder: Folder,
+        index: str,
+        count: int,
+        kind: str,
+        attributes: Mapping[str, Any],
+        prefix: str = "",
+    ) -> None:
+        self._folder, self._index, self._count, self._prefix = folder, index, count, prefix
         self._files: dict[str, Buffer] = {}
         self._store = MemoryStore(self._files)
         self._taken = {"", "y", "x", "zarr.json"}
+        self._arrays: dict[str, zarr.Array] = {}
+        self._row = 0
         stamp = {"fabc_format": kind, "fabc_format_version": FORMAT_VERSION}
         zarr.create_group(self._store, attributes={**stamp, **attributes})
 
     def add_pixels(self, pixels: Pixels, shape: tuple[int, ...]) -> None:
-        pixels.declare(self._store, self._free_name(pixels.key.removeprefix(self.prefix)), self.index, shape)
+        name = self._free_name(pixels.key.removeprefix(self._prefix))
+        pixels.declare(self._store, name, self._index, (self._count, *shape))
 
     def add(self, name: str, values: np.ndarray, dims: tuple[str, ...]) -> None:
-        array = zarr.create_array(
-            self._store,
-            name=self._free_name(name),
-            shape=values.shape,
-            dtype=str if values.dtype.kind in "OU" else values.dtype,
-            chunks=(ROWS_PER_CHUNK, *(max(1, side) for side in values.shape[1:])),
-            dimension_names=dims,
-            chunk_key_encoding={"name": "default", "separator": "."},
-            config={"write_empty_chunks": True},  # They must replace those of an earlier run.
-        )
-        array[...] = values
+        """Write a variable, or, if it runs along the images, its part in the coming `add_piece`."""
+        along_images = dims[0] == self._index
+        if name not in self._arrays:
+            self._arrays[name] = zarr.create_array(
+                self._store,
+                name=self._free_name(name),
+                shape=(self._count if along_images else len(values), *values.shape[1:]),
+                dtype=str if values.dtype.kind in "OU" else values.dtype,
+                chunks=(ROWS_PER_CHUNK, *(max(1, side) for side in values.shape[1:])),
+                dimension_names=dims,
+                chunk_key_encoding={"name": "default", "separator": "."},
+                config={"write_empty_chunks": True},  # They must replace those of an earlier run.
+            )
+        start = self._row if along_images else 0
+        self._arrays[name][start : start + len(values)] = values
+        for key in [key for key in self._files if not key.endswith("zarr.json")]:
+            self._folder.write(self._prefix + key, self._files.pop(key).to_bytes())
 
-    def add_table(self, table: pd.DataFrame) -> None:
-        """Add each column as a variable."""
+    def add_piece(self, table: pd.DataFrame) -> None:
+        """Write the next rows of each column. Only the last piece may be less than a chunk."""
         for name, column in table.items():
             dtype, missing = _STORED_AS.get(column.dtype.kind, ("object", ""))
-            self.add(str(name), column.to_numpy(dtype=dtype, na_value=missing), (self.index,))
+            self.add(str(name), column.to_numpy(dtype=dtype, na_value=missing), (self._index,))
+        self._row += len(table)
 
-    def write(self, folder: Folder) -> None:
-        """Readers go by the group's own metadata, so it is written last."""
+    def finish(self) -> set[str]:
+        """Write the metadata, last of all the group's own, which readers go by. Return the members' names."""
+        for array in self._arrays.values():  # A table that has shrunk leaves no cell behind.
+            path = self._prefix + array.path
+            for name in self._folder.names(path):
+                if name.startswith("c.") and int(name.split(".")[1]) * ROWS_PER_CHUNK >= array.shape[0]:
+                    self._folder.remove(f"{path}/{name}")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata")
             zarr.consolidate_metadata(self._store)
         for key in sorted(self._files, key=lambda key: key == "zarr.json"):
-            folder.write(self.prefix + key, self._files[key].to_bytes())
+            self._folder.write(self._prefix + key, self._files[key].to_bytes())
+        return {key.partition("/")[0] for key in self._files}
 
     def _free_name(self, wanted: str) -> str:
         """Users' column names become folder names, also where letter case is not told apart."""

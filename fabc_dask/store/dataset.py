@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import logging
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,14 +10,13 @@ import numpy as np
 
 from fabc_dask.errors import FabcError
 from fabc_dask.store.arrays import CHUNK_SIDE, FORMAT_VERSION, MAX_SIDE, Pixels, plane
-from fabc_dask.store.folder import JOB, Folder, Location
-from fabc_dask.store.ledger import count_records, read_records
+from fabc_dask.store.folder import Folder, Location
+from fabc_dask.store.journal import Journal, decode
+from fabc_dask.store.migrations import upgrade_row
+from fabc_dask.store.settings import INGESTED, is_store
 
 if TYPE_CHECKING:
     import xarray as xr
-
-# The kind of record that `ingest` keeps.
-INGESTED = "images"
 
 PHOTOGRAPH = Pixels(
     "photograph", ("y", "x", "channel"), "uint8", (CHUNK_SIDE, CHUNK_SIDE, 3), (MAX_SIDE, MAX_SIDE, 3)
@@ -45,17 +43,12 @@ def pixel_digest(*arrays: np.ndarray | None) -> str:
     return digest.hexdigest()[:32]
 
 
-def is_store(folder: Folder) -> bool:
-    """Whether `ingest` has written here, even if it has not finished."""
-    return folder.exists(f"{JOB}/{INGESTED}")
-
-
 def read_attributes(folder: Folder) -> dict[str, Any]:
     """The attributes of a finished store that this version can read."""
     attributes = (folder.read_json("zarr.json") or {}).get("attributes", {})
     if attributes.get("fabc_format") != "dataset":
         if is_store(folder):
-            raise FabcError(f"{folder.url} is unfinished: run the same `fabc ingest` again")
+            raise FabcError(f"{folder.url} is unfinished: run the same `fabc ingest` or `fabc remove` again")
         if not folder.exists(""):
             raise FabcError(f"{folder.url} does not exist")
         raise FabcError(f"{folder.url} is not a store of photographs: make one with `fabc ingest`")
@@ -93,14 +86,21 @@ def open_dataset(store: Location | xr.Dataset) -> xr.Dataset:
     # Any part of the dataset keeps this, by which a model knows its subjects there.
     dataset.attrs["origin"] = next(filter(None, dataset["digest"].values), "")
     # An ingest that is running, or was killed, may have changed pixels since the index was written.
-    later = read_records(folder, INGESTED, range(published, count_records(folder, INGESTED)))
-    unsettled = {json.loads(line)["name"] for line in later}
+    later = {
+        row.get("name"): row for row in map(decode, Journal(folder, INGESTED, upgrade_row).lines(published))
+    }
+    shown = zip(*(dataset[name].values for name in ("image", "digest", "label_digest")), strict=True)
+    unsettled = {name for name, *digests in shown if name in later and digests != _digests(later[name])}
     unsettled.update(dataset["image"].values[dataset["status"].values == "pending"])
     if unsettled:
         message = "%s: %d images are left out, because `fabc ingest` has not finished"
         logging.getLogger("fabc_dask").warning(message, folder.url, len(unsettled))
     keep = (dataset["status"].values == "ok") & ~dataset.indexes["image"].isin(unsettled)
     return dataset if keep.all() else dataset.isel(image=keep)
+
+
+def _digests(row: dict[str, Any]) -> list[str]:
+    return [row.get("values", {}).get(name, "") for name in ("digest", "label_digest")]
 
 
 def read_image(image: xr.Dataset) -> LabelledImage:

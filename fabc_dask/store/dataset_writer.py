@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from fabc_dask.store.arrays import FORMAT_VERSION, GroupWriter
+from fabc_dask.store.arrays import GroupWriter
 from fabc_dask.store.dataset import FOV, LABEL, PHOTOGRAPH, LabelledImage, pixel_digest
-from fabc_dask.store.features import erase_features, index_features
+from fabc_dask.store.features import STORED_FEATURES, StoredFeatures, declare_features
 from fabc_dask.store.folder import Folder
-from fabc_dask.store.ledger import Ledger
-
-if TYPE_CHECKING:
-    import pandas as pd
+from fabc_dask.store.layout import Layout, Verdicts
+from fabc_dask.store.ledger import Ledger, Row
+from fabc_dask.store.settings import INGESTED
+from fabc_dask.store.table import IN_ARRAYS, Table
 
 DTYPES = {
     "height": "Int32",
@@ -22,15 +22,20 @@ DTYPES = {
     "labels": "Int32",
     "digest": "string",
     "label_digest": "string",
-    "observers": "string",
 }
 DESCRIPTIONS = ("split", "subject", "subset")
-STORE_SETTINGS = {"output": "dataset", "format": FORMAT_VERSION}
+
+
+def digests(image: LabelledImage) -> dict[str, str]:
+    last = max((observer for observer, label in enumerate(image.labels) if label is not None), default=-1)
+    labels = image.labels[: last + 1]
+    return {"digest": pixel_digest(image.photograph), "label_digest": pixel_digest(image.fov, *labels)}
 
 
 def write_image(folder: Folder, slot: int, image: LabelledImage) -> dict[str, Any]:
     """Put an image in its slot, and return what the index holds about it."""
-    erase_features(folder, slot)
+    for kind in STORED_FEATURES:
+        folder.remove(kind.place(slot))
     PHOTOGRAPH.write(folder, image.photograph, slot)
     FOV.write(folder, image.fov, slot)
     labels = {observer: label for observer, label in enumerate(image.labels) if label is not None}
@@ -38,39 +43,78 @@ def write_image(folder: Folder, slot: int, image: LabelledImage) -> dict[str, An
         LABEL.write(folder, label[None], slot, observer)
     for earlier in set(folder.names(f"{LABEL.key}/c/{slot}")) - set(map(str, labels)):
         folder.remove(f"{LABEL.key}/c/{slot}/{earlier}")
-    return {
-        "height": image.fov.shape[0],
-        "width": image.fov.shape[1],
-        "labels": len(labels),
-        "observers": " ".join(map(str, labels)),
-        "digest": pixel_digest(image.photograph),
-        "label_digest": pixel_digest(image.fov, *image.labels[: max(labels, default=-1) + 1]),
-    }
+    height, width = image.fov.shape
+    observers = " ".join(map(str, labels))
+    return {"height": height, "width": width, "labels": len(labels), "observers": observers, **digests(image)}
 
 
-def erase_image(folder: Folder, slot: int) -> None:
-    for key in (PHOTOGRAPH.file(slot), FOV.file(slot), f"{LABEL.key}/c/{slot}"):
-        folder.remove(key)
-    erase_features(folder, slot)
+def _observers(text: str) -> list[int]:
+    return list(map(int, text.split()))
 
 
-def write_index(images: Ledger) -> pd.DataFrame:
-    """Write the metadata and the per-image variables. Return them as a table."""
-    table = images.table("image", DTYPES)
-    for name in DESCRIPTIONS:
-        table[name] = table.get(name, "")
-    observers = [list(map(int, text.split())) for text in table.pop("observers")]
-    labelled = np.zeros((len(table), 1 + max(map(max, filter(None, observers)), default=0)), bool)
-    for slot, present in enumerate(observers):
-        labelled[slot, present] = True
-    count, frame = len(table), tuple(int(table[side].fillna(0).max()) for side in ("height", "width"))
+class LabelledStore(Layout):
+    kind, index, goes_by_name = INGESTED, "image", True
 
-    group = GroupWriter("image", "dataset", {"records": images.records})
-    group.add_pixels(PHOTOGRAPH, (count, *frame, 3))
-    group.add_pixels(FOV, (count, *frame))
-    group.add_pixels(LABEL, (*labelled.shape, *frame))
-    group.add("labelled", labelled, ("image", "observer"))
-    index_features(group, images, frame)
-    group.add_table(table.drop(columns="labels"))
-    group.write(images.folder)
-    return table
+    def table(self, ledger: Ledger) -> Table:
+        return Table(ledger, self.index, DTYPES, always=DESCRIPTIONS)
+
+    def files(self, row: Row) -> list[str]:
+        slot = row["slot"]
+        labels = (LABEL.file(slot, observer) for observer in _observers(row["values"]["observers"]))
+        return [PHOTOGRAPH.file(slot), FOV.file(slot), *labels]
+
+    def places(self, name: str, slot: int) -> list[str]:
+        features = (kind.place(slot) for kind in STORED_FEATURES)
+        return [PHOTOGRAPH.file(slot), FOV.file(slot), f"{LABEL.key}/c/{slot}", *features]
+
+    def mend(self, folder: Folder, row: Row) -> Verdicts:
+        values, slot = row["values"], row["slot"]
+        shape, observers = (values["height"], values["width"]), _observers(values["observers"])
+        labels = (LABEL.salvage(folder, (1, *shape), slot, i) for i in range(max(observers, default=-1) + 1))
+        photograph, fov = (pixels.salvage(folder, shape, slot) for pixels in (PHOTOGRAPH, FOV))
+        if photograph is not None and fov is not None:
+            found = LabelledImage(photograph, fov, [None if label is None else label[0] for label in labels])
+            if digests(found).items() <= values.items():
+                return {}
+        return {f"the pixels of {row['name']}": "lost"}
+
+    def unpublish(self, folder: Folder) -> None:
+        folder.remove("zarr.json")
+
+    def publish(self, ledger: Ledger) -> None:
+        more = dict.fromkeys(("observers", *(kind.name for kind in STORED_FEATURES)), "string")
+        table = Table(ledger, self.index, DTYPES | more, always=DESCRIPTIONS)
+        frame = table.largest("height", "width")
+        lists = ledger.sql.execute("SELECT DISTINCT json_extract(line, '$.values.observers') FROM rows")
+        observers = 1 + max((each for (text,) in lists for each in _observers(text or "")), default=0)
+
+        attributes = {"records": ledger.journal.next_number}
+        group = GroupWriter(ledger.folder, self.index, ledger.count(IN_ARRAYS), "dataset", attributes)
+        group.add_pixels(PHOTOGRAPH, (*frame, 3))
+        group.add_pixels(FOV, frame)
+        group.add_pixels(LABEL, (observers, *frame))
+        declared = declare_features(group, table, frame)
+        for piece in table.pieces(IN_ARRAYS, "slot"):
+            labelled = np.zeros((len(piece), observers), bool)
+            for place, text in enumerate(piece.pop("observers")):
+                labelled[place, _observers(text)] = True
+            group.add("labelled", labelled, (self.index, "observer"))
+            for kind in STORED_FEATURES:
+                stamps = piece.pop(kind.name)
+                if kind in declared:
+                    group.add(f"has_{kind.name}", (stamps != "").to_numpy(bool), (self.index,))
+            group.add_piece(piece.drop(columns="labels"))
+        group.finish()
+
+
+class FeatureFiles(LabelledStore):
+    """A store while its features are written. If that fails for an image, only its features go."""
+
+    def __init__(self, features: StoredFeatures) -> None:
+        self._features = features
+
+    def files(self, row: Row) -> list[str]:
+        return []
+
+    def places(self, name: str, slot: int) -> list[str]:
+        return [self._features.place(slot)]

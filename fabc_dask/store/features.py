@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,9 @@ import numpy as np
 from fabc_dask.features.names import FEATURE_NAMES
 from fabc_dask.store.arrays import GroupWriter, Pixels
 from fabc_dask.store.folder import Folder
-from fabc_dask.store.ledger import Ledger, Row
+from fabc_dask.store.layout import combined_stamp
+from fabc_dask.store.ledger import Row
+from fabc_dask.store.table import Table
 
 if TYPE_CHECKING:
     from fabc_dask.methods.protocol import Method
@@ -21,10 +24,11 @@ TILE_SIDE = 512
 
 @dataclass(frozen=True)
 class StoredFeatures:
-    """The variable `name`, and `has_NAME` for each image. Its records are of the kind `name` too.
+    """The variable `name`, and `has_NAME` for each image.
 
     With a `fov_diameter`, the features are of the window around the field of view, brought to that
-    diameter. Without, they are of the whole frame.
+    diameter. Without, they are of the whole frame. Among an image's values, `name` is a stamp of their
+    files, and the names of `axes` are their size.
     """
 
     name: str
@@ -42,8 +46,18 @@ class StoredFeatures:
         same_scale = parameters["fov_diameter"] == self.fov_diameter
         return method.name == "fabc" and same_scale and parameters["standardise"]
 
-    def erase(self, folder: Folder, slot: int) -> None:
-        folder.remove(f"{self.name}/c/{slot}")
+    def place(self, slot: int) -> str:
+        return f"{self.name}/c/{slot}"
+
+    def stamp(self, folder: Folder, slot: int) -> str:
+        return combined_stamp(stamp for _, stamp in sorted(folder.stamps(self.place(slot))))
+
+    def are_whole(self, folder: Folder, row: Row) -> bool:
+        """Whether every tile is there and decodes."""
+        shape = [row["values"][axis] for axis in self.axes]
+        tiles = product(*(range(-(-side // TILE_SIDE)) for side in shape))
+        whole = self.pixels.shards
+        return all(self.pixels.salvage(folder, whole, row["slot"], 0, *at) is not None for at in tiles)
 
 
 OWN_SIZE = StoredFeatures("features", ("y", "x"), None)
@@ -51,25 +65,12 @@ WORKING_SCALE = StoredFeatures("working_features", ("working_y", "working_x"), 5
 STORED_FEATURES = (OWN_SIZE, WORKING_SCALE)
 
 
-def erase_features(folder: Folder, slot: int) -> None:
-    for kind in STORED_FEATURES:
-        kind.erase(folder, slot)
-
-
-def features_stamp(image: Row) -> str:
-    """Changes each time that an image is written, which also removes its features."""
-    return f"{image.get('lease')} {image['status']}"
-
-
-def index_features(group: GroupWriter, images: Ledger, frame: tuple[int, ...]) -> None:
-    """Add to a store's index whichever features have been asked for. `frame` holds every photograph."""
-    asked = {kind: rows for kind in STORED_FEATURES if len(rows := Ledger(images.folder, kind.name))}
-    for kind, rows in asked.items():
-        done = {row["name"]: row for row in rows if row["status"] == "ok"}
-        stamps = {name: row["stamp"] for name, row in done.items()}
-        current = [stamps.get(image["name"]) == features_stamp(image) for image in images]
-        shapes = [frame] if kind is OWN_SIZE else [(1, 1), *(row["values"]["shape"] for row in done.values())]
-        group.add_pixels(kind.pixels, (len(images), len(FEATURE_NAMES), *np.max(shapes, axis=0).tolist()))
-        group.add(f"has_{kind.name}", np.array(current), ("image",))
-    if asked:
+def declare_features(group: GroupWriter, table: Table, frame: tuple[int, ...]) -> list[StoredFeatures]:
+    """Add to a store's index whichever features it has ever had. `frame` holds every photograph."""
+    kinds = [kind for kind in STORED_FEATURES if table.ledger.folder.exists(kind.name)]
+    for kind in kinds:
+        shape = frame if kind is OWN_SIZE else table.largest(*kind.axes)
+        group.add_pixels(kind.pixels, (len(FEATURE_NAMES), *shape))
+    if kinds:
         group.add("feature", np.array(FEATURE_NAMES), ("feature",))
+    return kinds

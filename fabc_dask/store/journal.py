@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -13,6 +13,9 @@ from fabc_dask.store.folder import JOB, Folder
 
 LINES_PER_RECORD = 5_000
 RECORDS_AT_ONCE = 8
+
+# Gives the present form of a line that has no right checksum, if it is of an earlier format.
+Upgrade = Callable[[bytes], bytes | None]
 
 _CHECKSUM = b',"crc":"%08x"}'
 _CHECKSUM_BYTES = len(_CHECKSUM % 0)
@@ -42,8 +45,9 @@ class Journal:
     job cannot write again.
     """
 
-    def __init__(self, folder: Folder, kind: str) -> None:
-        self.folder, self.key = folder, f"{JOB}/{kind}"
+    def __init__(self, folder: Folder, kind: str, upgrade: Upgrade = lambda _: None) -> None:
+        self.folder, self.kind, self.key, self._upgrade = folder, kind, f"{JOB}/{kind}", upgrade
+        self.upgraded = False
         stems = (name.removesuffix(".jsonl") for name in folder.names(self.key))
         self.numbers = sorted(int(stem) for stem in stems if stem.isdecimal())
         # The records that reading found to be missing or damaged. What they said is to be done again.
@@ -62,14 +66,13 @@ class Journal:
             keys = list(map(self._record, numbers[start : start + RECORDS_AT_ONCE]))
             for key, record in zip(keys, self.folder.read_many(keys), strict=True):
                 for line in record.splitlines() or [b""]:
-                    if whole := line if is_whole(line) else self.upgrade(line):
-                        yield whole
+                    if is_whole(line):
+                        yield line
+                    elif upgraded := self._upgrade(line):
+                        self.upgraded = True
+                        yield upgraded
                     else:
                         self.damaged.add(key)
-
-    def upgrade(self, line: bytes) -> bytes | None:
-        """The present form of a line that has no right checksum, if it is of an earlier format."""
-        return None
 
     def append(self, lines: Iterable[bytes]) -> None:
         lines = iter(lines)
@@ -88,7 +91,7 @@ class Journal:
         for number in self.numbers[:earlier]:
             self.folder.remove(self._record(number))
         del self.numbers[:earlier]
-        self.damaged.clear()
+        self.damaged, self.upgraded = set(), False
 
     def _record(self, number: int) -> str:
         return f"{self.key}/{number:09d}.jsonl"

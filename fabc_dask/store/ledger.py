@@ -1,128 +1,155 @@
-"""The truth about a job's images: numbered, immutable records, from which every table is rebuilt."""
+"""The latest row of each image: a journal, indexed on disk so that millions of rows need little memory."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
+import sqlite3
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import Any, Literal, NotRequired, TypedDict
 
-from fabc_dask.errors import FabcError
-from fabc_dask.store.folder import JOB, Folder
+from fabc_dask.store.folder import Folder
+from fabc_dask.store.journal import LINES_PER_RECORD, Journal, Upgrade, decode, encode
+from fabc_dask.store.migrations import upgrade_row
 
-if TYPE_CHECKING:
-    import pandas as pd
+ROWS_AT_ONCE = 1024
+NO_SLOT = -1  # Of a file that has turned out to be no picture.
+CACHE_KILOBYTES = 32_000
 
-ROWS_AT_ONCE = 10_000
-RECORDS_AT_ONCE = 32
+# What can be searched for, and where it is in a row.
+_KEYS = {
+    "url": "url",
+    "name": "name",
+    "stamp": "stamp",
+    "slot": "slot",
+    "status": "status",
+    "digest": "values.digest",
+    "moving": "moving.parked",
+}
+_FORGET = {"id": -1, "forget": True}
+
+
+class Place(TypedDict):
+    """Where a row's files were, before it got another name or slot."""
+
+    name: str
+    slot: int
+    parked: bool  # They have left there.
+
+
+class Look(TypedDict):
+    """A question to a worker, and its answers. It is never recorded."""
+
+    number: int
+    read: bool  # Whether to find the file's `content`.
+    row: Row | None  # The row whose outputs are to be checked.
+    content: NotRequired[dict[str, Any]]
+    verdicts: NotRequired[Mapping[str, str]]
+    outputs: NotRequired[str]
 
 
 class Row(TypedDict):
-    """One image. It is recorded as pending before any of its files is touched, and again afterwards."""
+    """One file. It is recorded as pending before anything is written for it, and again afterwards."""
 
     name: str
-    url: str  # Without any password or signature.
-    stamp: str  # Changes whenever the input does.
-    columns: dict[str, str]  # What the input says about the image. Correcting it needs no new work.
+    url: str  # The file's one spelling, without any password or signature.
+    stamp: str  # Changes whenever the file may have. It starts with the size and a colon.
+    columns: dict[str, str]  # What a manifest says about it. Correcting that needs no new work.
+    origin: NotRequired[str]  # That manifest.
     parts: NotRequired[dict[str, Any]]  # What the task reads. Never recorded: a URL may hold a secret.
     error: NotRequired[str]
-    slot: NotRequired[int]  # The image's place along the first axis of every array, for good.
-    status: NotRequired[Literal["pending", "ok", "failed", "withdrawn"]]
-    lease: NotRequired[int]  # The claim under which the work was done.
+    id: NotRequired[int]  # Orders the tables, and never changes.
+    slot: NotRequired[int]  # The place along the first axis of every array.
+    status: NotRequired[Literal["pending", "ok", "failed", "passed over", "dropping", "removing"]]
     values: NotRequired[dict[str, Any]]  # What the task found.
-
-
-def encode(row: Mapping[str, Any]) -> bytes:
-    return json.dumps(row, separators=(",", ":")).encode()
-
-
-def _folder_of(kind: str) -> str:
-    return f"{JOB}/{kind}"
-
-
-def _record_key(kind: str, number: int) -> str:
-    return f"{_folder_of(kind)}/{number:09d}.jsonl"
-
-
-def count_records(folder: Folder, kind: str) -> int:
-    numbers = (name.removesuffix(".jsonl") for name in folder.names(_folder_of(kind)))
-    return max((int(number) + 1 for number in numbers if number.isdigit()), default=0)
-
-
-def read_records(folder: Folder, kind: str, numbers: range) -> Iterator[bytes]:
-    """The rows of some records, oldest first, each as a line of JSON."""
-    for start in range(0, len(numbers), RECORDS_AT_ONCE):
-        keys = [_record_key(kind, number) for number in numbers[start : start + RECORDS_AT_ONCE]]
-        for record in folder.read_many(keys):
-            yield from record.splitlines()
+    outputs: NotRequired[str]  # A stamp of the files that were written for it.
+    was: NotRequired[str]  # Until it is done again: the digest of the pixels that those files show.
+    moving: NotRequired[Place]
+    look: NotRequired[Look]
 
 
 class Ledger:
-    """The latest row of each image, in the order of their slots.
+    """The rows of an output. Changes last once they are saved.
 
-    Each record is created exclusively under the next number. So once a new job has written one, a stale
-    job can never write again.
+    The index is a temporary SQLite database, which has no name on the disk and ends with this object. So
+    it cannot go stale, outlive a removal, or depend on the locks of a network file system.
     """
 
-    def __init__(self, folder: Folder, kind: str) -> None:
-        self.folder, self.kind = folder, kind
-        self.records = count_records(folder, kind)
+    def __init__(self, folder: Folder, kind: str, upgrade: Upgrade = upgrade_row) -> None:
+        self.folder, self.journal = folder, Journal(folder, kind, upgrade)
+        self.sql = sqlite3.connect("", check_same_thread=False)
         self._unsaved: list[bytes] = []
-        try:
-            # Rows stay encoded: as dictionaries they take five times the memory.
-            lines = read_records(folder, kind, range(self.records))
-            self.lines: dict[str, bytes] = {json.loads(line)["name"]: line for line in lines}
-        except ValueError as error:
-            raise FabcError(f"a record in {folder / _folder_of(kind)} is damaged: {error}") from error
+        keys = ", ".join(f"{key} AS (json_extract(line, '$.{path}')) STORED" for key, path in _KEYS.items())
+        self.sql.executescript(
+            f"""PRAGMA journal_mode = OFF; PRAGMA cache_size = -{CACHE_KILOBYTES};
+            CREATE TABLE rows (id INTEGER PRIMARY KEY, line TEXT, {keys})"""
+        )
+        self._lines = self.sql.executemany(
+            "REPLACE INTO rows (id, line) VALUES (json_extract(?1, '$.id'), ?1)",
+            ((line.decode(),) for line in self.journal.lines()),
+        ).rowcount
+        for key in _KEYS:
+            self.sql.execute(f"CREATE INDEX by_{key} ON rows ({key}) WHERE {key} IS NOT NULL")
+        marks = self.sql.execute("DELETE FROM rows WHERE status IS NULL").rowcount
+        self._must_forget = bool(marks and self._lines > 1) or self.journal.upgraded
 
     def __iter__(self) -> Iterator[Row]:
-        return map(json.loads, self.lines.values())
+        return self.select()
 
-    def __len__(self) -> int:
-        return len(self.lines)
+    def select(self, where: str = "1", *arguments: object) -> Iterator[Row]:
+        """The rows that meet an SQL condition, by `id`. They may be changed along the way."""
+        query = f"""SELECT id, line FROM rows NOT INDEXED WHERE id > ? AND ({where})
+            ORDER BY id LIMIT {ROWS_AT_ONCE}"""
+        last = -1
+        while some := self.sql.execute(query, (last, *arguments)).fetchall():
+            yield from (decode(line) for _, line in some)
+            last = some[-1][0]
+
+    def find(self, key: str, value: object, limit: int = -1) -> list[Row]:
+        """The rows that have a value, by `id`."""
+        query = f"SELECT line FROM rows WHERE {key} = ? ORDER BY id LIMIT {limit}"
+        return [decode(line) for (line,) in self.sql.execute(query, (value,))]
 
     def get(self, name: str) -> Row | None:
-        return json.loads(self.lines[name]) if name in self.lines else None
+        return next(iter(self.find("name", name)), None)
+
+    def count(self, where: str = "1", *arguments: object) -> int:
+        return self.scalar(f"SELECT count(*) FROM rows WHERE {where}", *arguments)
+
+    def scalar(self, query: str, *arguments: object) -> Any:
+        return (self.sql.execute(query, arguments).fetchone() or [None])[0]
+
+    def next_free(self, key: str) -> int:
+        return self.scalar(f"SELECT coalesce(max({key}) + 1, 0) FROM rows WHERE {key} IS NOT NULL")
 
     def put(self, row: Row) -> None:
         line = encode({key: value for key, value in row.items() if key != "parts"})
-        if self.lines.get(row["name"]) != line:
-            self.lines[row["name"]] = line
-            self._unsaved.append(line)
+        self.sql.execute("REPLACE INTO rows (id, line) VALUES (?, ?)", (row["id"], line.decode()))
+        self._note(line)
+
+    def drop(self, row: Row) -> None:
+        self.sql.execute("DELETE FROM rows WHERE id = ?", (row["id"],))
+        self._note(encode({"id": row["id"]}))
+        self.forget_history()
+
+    def forget_history(self) -> None:
+        """Have the next `compact`, in this job or a later one, erase what rows used to say."""
+        self._must_forget = True
 
     def save(self) -> None:
-        while self._unsaved:
-            record = b"\n".join(self._unsaved[:ROWS_AT_ONCE])
-            if not self.folder.create(_record_key(self.kind, self.records), record):
-                raise FabcError(f"another job has written to {self.folder.url}")
-            self.records += 1
-            del self._unsaved[:ROWS_AT_ONCE]
+        if self._unsaved:
+            self.journal.append([*self._unsaved, *[encode(_FORGET)] * self._must_forget])
+            self._lines += len(self._unsaved)
+            self._unsaved.clear()
 
-    def table(
-        self,
-        index: str,
-        dtypes: Mapping[str, str],
-        values_of: Callable[[Row], Mapping[str, Any]] = lambda row: row.get("values", {}),
-    ) -> pd.DataFrame:
-        """One row a slot: the name (as `index`), status and error, the task's values, the input's columns.
+    def compact(self) -> None:
+        """Rewrite the records if they are damaged, must forget something, or are mostly history."""
+        self.save()
+        if self._must_forget or self.journal.damaged or self._lines > 3 * self.count() + LINES_PER_RECORD:
+            lines = (line.encode() for (line,) in self.sql.execute("SELECT line FROM rows ORDER BY id"))
+            self.journal.rewrite(chain([next(lines, encode(_FORGET))], lines))
+            self._lines, self._must_forget = self.count(), False
 
-        Values named in `dtypes` are there even if no image has them. An input's column whose name is
-        taken is renamed `manifest_NAME`.
-        """
-        import pandas as pd
-
-        dtypes = {index: "string", "status": "string", "error": "string", **dtypes}
-        rows, found, given = iter(self), [pd.DataFrame(columns=list(dtypes)).astype(dtypes)], [pd.DataFrame()]
-        while some := list(islice(rows, ROWS_AT_ONCE)):
-            values = pd.DataFrame(list(map(values_of, some)))
-            values[index] = [row["name"] for row in some]
-            values["status"] = [row["status"] for row in some]
-            values["error"] = [row.get("error", "") for row in some]
-            found.append(values.reindex(columns=list({**dtypes, **values.dtypes})).astype(dtypes))
-            given.append(pd.DataFrame([row["columns"] for row in some], dtype="string"))
-        table = pd.concat(found, ignore_index=True)
-        for name, column in pd.concat(given, ignore_index=True).items():
-            while name in table:
-                name = f"manifest_{name}"
-            table[name] = column
-        return table.fillna(dict.fromkeys(table.select_dtypes("string"), ""))
+    def _note(self, line: bytes) -> None:
+        self._unsaved.append(line)
+        if len(self._unsaved) >= LINES_PER_RECORD - 1:
+            self.save()

@@ -1,38 +1,52 @@
-"""The output folder of a segmentation job."""
+"""The output folders of `segment` and `measure`."""
 
 from __future__ import annotations
 
 import hashlib
+import logging
 import re
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import chain, count, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fabc_dask.store.arrays import GroupWriter, plane
+from fabc_dask.errors import FabcError
+from fabc_dask.findings.columns import DUPLICATES, MEASURED, PATHS, QUALITY, SIZES, dtypes
+from fabc_dask.store import png, segments
+from fabc_dask.store.arrays import ROWS_PER_CHUNK, GroupWriter, plane
 from fabc_dask.store.folder import Folder
-from fabc_dask.store.ledger import Row
-from fabc_dask.store.png import remove_png, write_png
-from fabc_dask.store.segments import SEGMENTS
-from fabc_dask.store.spreadsheet import csv_bytes
+from fabc_dask.store.layout import Layout, Verdicts
+from fabc_dask.store.ledger import Ledger, Row
+from fabc_dask.store.migrations import kept_columns
+from fabc_dask.store.settings import RUN, read_run
+from fabc_dask.store.spreadsheet import csv_bytes, csv_part, write_csv_and_parquet
+from fabc_dask.store.table import IN_ARRAYS, Table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SEGMENTED = "results"  # The kind of record.
+SEGMENTED = "results"  # The kind of journal.
 
 ZARR, CSV, PARQUET = "results.zarr", "results.csv", "results.parquet"
-PASSED_OVER, RUN, REPORT = "passed_over.csv", "run.json", "report.html"
+PASSED_OVER, REPORT, SET_ASIDE = "passed_over.csv", "report.html", "set-aside"
 PNG_FOLDERS = {"mask": "masks", "probability": "probabilities"}  # By the column that holds the path.
-NAMES = (ZARR, CSV, PARQUET, PASSED_OVER, RUN, REPORT, SEGMENTS, *PNG_FOLDERS.values())
+NAMES = (ZARR, CSV, PARQUET, PASSED_OVER, RUN, REPORT, segments.SEGMENTS, *PNG_FOLDERS.values())
 
 MASK = plane(f"{ZARR}/mask")
 
 LONGEST_NAME_BYTES = 240
+_UNFIT = re.compile(r"[\\:\x00-\x1f]")
 
 
 def png_key(column: str, name: str) -> str:
     return f"{PNG_FOLDERS[column]}/{file_name(name)}.png"
+
+
+def overlay_key(name: str) -> str:
+    return f"overlays/{file_name(name)}.png"
 
 
 def file_name(name: str) -> str:
@@ -41,54 +55,186 @@ def file_name(name: str) -> str:
     A name that would leave the folder, or is too long, is cut down and marked with its hash.
     """
     parts = name.split("/")
-    fits = len(name.encode()) <= 3 * LONGEST_NAME_BYTES and not re.search(r"[\\:\x00-\x1f]", name)
+    fits = len(name.encode()) <= 3 * LONGEST_NAME_BYTES and not _UNFIT.search(name)
     if not fits or any(part in ("", ".", "..") or len(part.encode()) > LONGEST_NAME_BYTES for part in parts):
         tail = re.sub(r"[^\w.-]", "_", parts[-1])[-50:]
         name = f"{hashlib.sha256(name.encode()).hexdigest()[:16]}-{tail}"
     return name
 
 
-def write_result(
-    folder: Folder, slot: int, name: str, mask: np.ndarray, pngs: Mapping[str, np.ndarray]
-) -> dict[str, str]:
-    """Write one image's mask and PNG files. Return the files' paths, by column."""
-    keys = {column: png_key(column, name) for column in pngs}
-    for column, pixels in pngs.items():
-        write_png(folder, keys[column], pixels)
-    MASK.write(folder, mask, slot)
-    return keys
-
-
-def erase_result(folder: Folder, slot: int, name: str) -> None:
-    folder.remove(MASK.file(slot))
-    for column in PNG_FOLDERS:
-        remove_png(folder, png_key(column, name))
-
-
 def read_mask(folder: Folder, row: Row) -> np.ndarray:
-    shape = (row["values"]["height"], row["values"]["width"])
-    stored = folder.exists(MASK.file(row["slot"]))  # An empty mask has no file.
-    return MASK.read(folder, shape, row["slot"]) if stored else np.zeros(shape, bool)
+    if (mask := _salvage_mask(folder, row)) is None:
+        raise FabcError(f"the mask of {row['name']} is missing or damaged: run `fabc segment` again")
+    return mask
 
 
-def write_zarr(folder: Folder, table: pd.DataFrame, run: Mapping[str, Any]) -> None:
-    """Write the metadata and the columns. `table` has a row for each slot."""
-    group = GroupWriter("source", "results", run, prefix=f"{ZARR}/")
-    group.add_pixels(MASK, (len(table), *(int(table[side].fillna(0).max()) for side in ("height", "width"))))
-    group.add_table(table.rename(columns={column: f"{column}_path" for column in PNG_FOLDERS}))
-    group.write(folder)
+def _salvage_mask(folder: Folder, row: Row) -> np.ndarray | None:
+    values, slot = row["values"], row["slot"]
+    shape = (values["height"], values["width"])
+    stored = folder.exists(MASK.file(slot))  # An empty mask has no file.
+    mask = MASK.salvage(folder, shape, slot) if stored else np.zeros(shape, bool)
+    return mask if mask is not None and values.get("mask_crc") in (None, _checksum(mask)) else None
 
 
-def settled(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table["status"].isin(["ok", "failed"])]
+def _checksum(mask: np.ndarray) -> int:
+    return zlib.crc32(np.packbits(mask).data)
 
 
-def write_tables(folder: Folder, table: pd.DataFrame, passed_over: Sequence[tuple[str, str]]) -> None:
+def write_passed_over(folder: Folder, lines: Iterable[tuple[str, str]]) -> None:
+    """`lines` are each a name and a reason."""
     import pandas as pd
 
-    rows = settled(table)
-    folder.write(PARQUET, rows.to_parquet(index=False))
-    folder.write(
-        PASSED_OVER, csv_bytes(pd.DataFrame(passed_over, columns=["name", "reason"], dtype="string"))
-    )
-    folder.write(CSV, csv_bytes(rows))
+    def table(some: list[tuple[str, str]]) -> pd.DataFrame:
+        return pd.DataFrame(some, columns=["name", "reason"], dtype="string")
+
+    lines = iter(lines)
+    pieces = map(table, iter(lambda: list(islice(lines, ROWS_PER_CHUNK)), []))
+    first = csv_bytes(next(pieces, table([])))
+    folder.write(PASSED_OVER, chain([first], (csv_part(piece, header=False) for piece in pieces)))
+
+
+@dataclass(frozen=True)
+class Results(Layout):
+    """`settings` are the folder's. `pixel_size` reads a row's size in microns from a manifest's cells."""
+
+    settings: Mapping[str, Any]
+    pixel_size: Callable[[Mapping[str, str]], float | None]
+    kind, index = SEGMENTED, "source"
+
+    @property
+    def has_masks(self) -> bool:
+        return self.settings["output"] == "results"
+
+    @property
+    def png_columns(self) -> list[str]:
+        return [column for column, name in PNG_FOLDERS.items() if self.settings.get(name)]
+
+    def table(self, ledger: Ledger) -> Table:
+        judged = QUALITY + MEASURED if self.settings.get("measurements") else ()
+        groups = (PATHS, judged) if self.has_masks else (MEASURED,)
+        columns = dtypes(*groups, SIZES, DUPLICATES)
+        return Table(ledger, self.index, columns, kept_columns(ledger.folder), self._derive)
+
+    def write(
+        self,
+        folder: Folder,
+        row: Row,
+        values: dict[str, Any],
+        planes: Mapping[str, np.ndarray],
+        records: np.ndarray | None,
+    ) -> dict[str, Any]:
+        """Write a row's `planes`, by column, and the `records` of its segments. Return the values to record.
+
+        A person's edit of a PNG is kept. If it was made on another photograph, the row fails.
+        """
+        is_same, is_other = row.get("was") == values["digest"], row.get("was") not in (None, values["digest"])
+        for column in self.png_columns:
+            data = folder.read(key := png_key(column, row["name"]))
+            earlier = None if not data or (png.is_sealed(data) and not is_same) else png.decode_png(data)
+            fits = earlier is not None and earlier.shape == planes[column].shape
+            if earlier is None or (is_same and not fits):
+                folder.write(key, png.png_bytes(planes[column]))
+            elif is_other or not fits:
+                raise png.edited_error(key)
+        if self.has_masks:
+            if is_other:
+                png.remove_png(folder, overlay_key(row["name"]))
+            MASK.write(folder, planes["mask"], row["slot"])
+            values = values | {"mask_crc": _checksum(planes["mask"])}
+        if self.settings["segments"] and records is not None:
+            values = values | {"segments_crc": segments.write_segments(folder, row["slot"], records)}
+        return values
+
+    def files(self, row: Row) -> list[str]:
+        keys = [png_key(column, row["name"]) for column in self.png_columns]
+        keys += [MASK.file(row["slot"])] * self.has_masks
+        return keys + [segments.key(row["slot"])] * self.settings["segments"]
+
+    def places(self, name: str, slot: int) -> list[str]:
+        pictures = [*(png_key(column, name) for column in self.png_columns), overlay_key(name)]
+        return [segments.key(slot), *([MASK.file(slot), *pictures] if self.has_masks else ())]
+
+    def erase(self, folder: Folder, row: Row) -> None:
+        """Only a withdrawal takes a person's edits too, and what was exported into this folder."""
+        is_withdrawn = row["status"] == "removing"
+        keys = self.places_of(row)
+        if is_withdrawn:
+            export = f"{file_name(row['name'])}.ome.zarr"
+            others = [name for name in folder.names() if name not in NAMES]
+            exports = [export, *(f"{name}/{export}" for name in others)]
+            keys += [key for key in exports if folder.exists(f"{key}/labels/vessels")]
+        for key in keys:
+            if is_withdrawn or not key.endswith(".png"):
+                folder.remove(key)
+            else:
+                png.remove_png(folder, key)
+            if row["status"] == "dropping":
+                self.make_way(folder, key)
+            if row["status"] in ("dropping", "removing"):  # Otherwise workers may be writing nearby.
+                folder.prune(key)
+
+    def make_way(self, folder: Folder, key: str) -> None:
+        if key.endswith(".png") and png.is_edited(folder, key):
+            aside = next(to for n in count(1) if not folder.exists(to := f"{SET_ASIDE}/{key}/{n}.png"))
+            folder.move(key, aside)
+            logging.getLogger("fabc_dask").warning(
+                "an edit of a replaced photograph is now %s", folder / aside
+            )
+
+    def mend(self, folder: Folder, row: Row) -> Verdicts:
+        verdicts: Verdicts = {}
+        values, slot = row["values"], row["slot"]
+        if self.settings["segments"] and not segments.are_whole(folder, slot, values.get("segments_crc")):
+            verdicts[segments.key(slot)] = "lost"
+        if not self.has_masks:
+            return verdicts
+        mask = _salvage_mask(folder, row)
+        if "mask_crc" not in values and not folder.exists(MASK.file(slot)):
+            mask = None  # Format 1 cannot tell an empty mask from a lost one.
+        for column in self.png_columns:
+            data = folder.read(key := png_key(column, row["name"]))
+            grey = png.decode_png(data)
+            if data is None or grey is None or grey.shape != (values["height"], values["width"]):
+                if column == "mask" and mask is not None:
+                    folder.write(key, png.png_bytes(mask))
+                verdicts[key] = "restored" if column == "mask" and mask is not None else "lost"
+            elif column == "mask" and mask is None and png.is_sealed(data):
+                if values.get("mask_crc") in (None, _checksum(grey > 0)):
+                    MASK.write(folder, mask := grey > 0, slot)
+                    verdicts |= {MASK.file(slot): "restored"} if mask.any() else {}
+            elif not png.is_sealed(data) or (column == "mask" and np.any((grey > 0) != mask)):
+                verdicts[key] = "edited"
+        return verdicts | ({MASK.file(slot): "lost"} if mask is None else {})
+
+    def unpublish(self, folder: Folder) -> None:
+        folder.remove(f"{ZARR}/zarr.json")
+
+    def publish(self, ledger: Ledger) -> None:
+        folder, table = ledger.folder, self.table(ledger)
+        is_ascii = table.is_ascii()
+        if self.settings["segments"]:
+            rows = ledger.select("status = 'ok'")
+            images = ((row["name"], row["slot"], self.pixel_size(row["columns"])) for row in rows)
+            segments.join_segments(folder, images, is_ascii)
+        write_csv_and_parquet(folder, CSV, PARQUET, table.pieces(), is_ascii)
+        if not self.has_masks:
+            return
+        run = {key: value for key, value in read_run(folder).items() if key not in ("inputs", "model")}
+        group = GroupWriter(folder, self.index, ledger.count(IN_ARRAYS), "results", run, prefix=f"{ZARR}/")
+        group.add_pixels(MASK, table.largest("height", "width"))
+        for piece in table.pieces(IN_ARRAYS, "slot"):
+            group.add_piece(piece.rename(columns={column: f"{column}_path" for column in PNG_FOLDERS}))
+        for stale in set(folder.names(ZARR)) - group.finish():
+            folder.remove(f"{ZARR}/{stale}")
+
+    def _derive(self, piece: pd.DataFrame, cells: pd.DataFrame) -> None:
+        """Paths follow from a row's present name, and microns from its present cells."""
+        done = piece["status"] == "ok"
+        for column in self.png_columns:
+            piece.loc[done, column] = [png_key(column, name) for name in piece[self.index][done].tolist()]
+        if "calibre_um" in piece and (
+            names := [name for name in map(str, cells) if self.pixel_size({name: "1"})]
+        ):
+            given = [self.pixel_size(dict(zip(names, row, strict=True))) for row in cells[names].to_numpy()]
+            microns = piece["calibre_px"] * np.array(given, float)
+            piece["calibre_um"] = microns.map(lambda value: float(f"{value:.6g}")).fillna(piece["calibre_um"])

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import codecs
 import io
+from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING
+
+from fabc_dask.store.folder import Folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,12 +25,12 @@ def _defuse(text: pd.Series) -> pd.Series:
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
     data = csv_part(table, header=True)
-    return byte_order_mark(data) + data
+    return byte_order_mark(data.isascii()) + data
 
 
-def byte_order_mark(text: str | bytes) -> bytes:
+def byte_order_mark(is_ascii: bool) -> bytes:
     """Excel needs it to read UTF-8, and some programs trip on it, so it is there only when it matters."""
-    return b"" if text.isascii() else codecs.BOM_UTF8
+    return b"" if is_ascii else codecs.BOM_UTF8
 
 
 def csv_part(table: pd.DataFrame, *, header: bool) -> bytes:
@@ -42,3 +46,23 @@ def csv_part(table: pd.DataFrame, *, header: bool) -> bytes:
         pyarrow.csv.WriteOptions(include_header=header),
     )
     return file.getvalue()
+
+
+def write_csv_and_parquet(
+    folder: Folder, csv_key: str, parquet_key: str, pieces: Iterator[pd.DataFrame], is_ascii: bool
+) -> None:
+    """Write one table in both forms. There must be at least one piece."""
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    first = next(pieces)
+    schema = pa.Schema.from_pandas(first, preserve_index=False)
+    with (
+        folder.writing(csv_key) as csv,
+        folder.writing(parquet_key) as file,
+        pyarrow.parquet.ParquetWriter(file, schema) as parquet,
+    ):
+        csv.write(byte_order_mark(is_ascii))
+        for piece in chain([first], pieces):
+            csv.write(csv_part(piece, header=piece is first))
+            parquet.write_table(pa.Table.from_pandas(piece, schema, preserve_index=False))

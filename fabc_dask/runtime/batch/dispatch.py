@@ -1,110 +1,96 @@
-"""Feed a cluster with batches of rows, through a bounded window of futures."""
+"""Feed a cluster with batches of rows, and find the row that kills its workers."""
 
 from __future__ import annotations
 
 import json
 import pickle
-import time
-from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
-from queue import Empty, SimpleQueue
+from contextlib import closing, suppress
 
 from distributed import Client, Future, KilledWorker
 
+from fabc_dask.runtime.batch.backlog import Backlog
 from fabc_dask.runtime.batch.worker import Assignment, blame, dismiss_children, run_batch
+from fabc_dask.runtime.bounded import Window
 from fabc_dask.runtime.executor import send
 from fabc_dask.store.ledger import Row
 
-TICK_SECONDS = 0.5
 BATCH_SECONDS = 2.0
 LARGEST_BATCH = 256
-BATCHES_PER_THREAD = 3
+LAST_BATCHES_PER_THREAD = 3
 BATCHES_PER_SECOND = 50  # On a large cluster batches grow, so that the scheduler sees no more than this.
 DEATHS_TO_BLAME = 3
 
 
-def run_on_cluster(client: Client, assignment: Assignment, lines: deque[bytes]) -> Iterator[list[Row]]:
-    """Yield finished rows, and every so often none, so that the caller can attend to other things."""
-    window = _Window(client, assignment)
-    try:
-        suspects = yield from window.run(lines)
+class Dispatcher:
+    """`before_sending` is called with rows in hand, and `idle` while nothing finishes."""
+
+    def __init__(
+        self,
+        client: Client,
+        assignment: Assignment,
+        before_sending: Callable[[], None],
+        idle: Callable[[], None],
+    ) -> None:
+        self._client, self._assignment, self._before_sending = client, assignment, before_sending
+        self._window = Window(client, idle=idle)
+        self._shared = send(client, assignment)
+        self._seconds_per_image = BATCH_SECONDS
+        self._deaths = 0
+
+    def run(self, backlog: Backlog) -> Iterator[list[Row]]:
+        """Yield the rows as they are finished."""
+        self._seconds_per_image = BATCH_SECONDS
+        suspects = yield from self._run(self._batches(backlog))
         # Workers died under these. Most were bystanders, and will finish one by one.
-        suspects = yield from window.run(suspects, largest_batch=1)
+        suspects = yield from self._run([line] for line in suspects)
         for line in suspects:
-            yield from window.try_alone(line)
-    finally:
-        window.close()
-
-
-class _Window:
-    def __init__(self, client: Client, assignment: Assignment) -> None:
-        self.client, self.assignment = client, assignment
-        self.shared = send(client, assignment)
-        self.running: dict[Future, list[bytes]] = {}
-        self.finished: SimpleQueue[Future] = SimpleQueue()
-        self.seconds_per_image = BATCH_SECONDS
-        self.deaths = 0
-        self._threads, self._counted = 0, -float("inf")
-
-    def run(
-        self, waiting: deque[bytes], largest_batch: int = LARGEST_BATCH
-    ) -> Generator[list[Row], None, deque[bytes]]:
-        """Yield finished rows. Return the rows that Dask gave up on, because their workers kept dying."""
-        suspects: deque[bytes] = deque()
-        while waiting or self.running:
-            if self.client.status != "running":
-                raise ConnectionError("the connection closed")
-            self._top_up(waiting, largest_batch)
-            try:
-                future = self.finished.get(timeout=TICK_SECONDS)
-            except Empty:
-                yield []
-                continue
-            batch = self.running.pop(future)
-            try:
-                rows, seconds = future.result(timeout=TICK_SECONDS)
-            except KilledWorker as error:
-                self.deaths += error.allowed_failures + 1
-                suspects.extend(batch)
-            except TimeoutError:  # The result was lost with its worker, and is being made again.
-                self._await(future, batch)
-            else:
-                self.seconds_per_image += (seconds / len(rows) - self.seconds_per_image) / 2
-                yield rows
-        return suspects
-
-    def try_alone(self, line: bytes) -> Iterator[list[Row]]:
-        """Blame an image only when workers keep dying while they have nothing else of this job."""
-        self.deaths = 0
-        while self.deaths < DEATHS_TO_BLAME:
-            if not (yield from self.run(deque([line]))):
-                return
-        error = f"{self.deaths} workers in a row died while working on it alone"
-        yield [blame(json.loads(line), self.assignment.claim, pickle.loads(self.assignment.perform), error)]
+            yield from self._try_alone(line)
 
     def close(self) -> None:
-        if self.client.status == "running":
+        if self._client.status == "running":
             with suppress(OSError, CancelledError):
-                self.client.cancel([self.shared, *self.running])
-                self.client.run(dismiss_children, self.assignment.token, on_error="ignore")
+                self._client.cancel([self._shared])
+                self._client.run(dismiss_children, self._assignment.token, on_error="ignore")
 
-    def _top_up(self, waiting: deque[bytes], largest_batch: int) -> None:
-        if time.monotonic() - self._counted > 2:  # Workers join and leave.
-            self._threads, self._counted = max(1, sum(self.client.nthreads().values())), time.monotonic()
-        width = BATCHES_PER_THREAD * self._threads
-        seconds = max(BATCH_SECONDS, self._threads / BATCHES_PER_SECOND)
-        batches: list[list[bytes]] = []
-        while waiting and len(self.running) + len(batches) < width:
+    def _batches(self, backlog: Backlog) -> Iterator[list[str]]:
+        while True:
+            threads, drawn = self._window.threads, backlog.drawn
+            seconds = max(BATCH_SECONDS, threads / BATCHES_PER_SECOND)
             # Batches shrink towards the end, so that all workers finish together.
-            size = min(seconds / self.seconds_per_image, len(waiting) / width, largest_batch)
-            batches.append([waiting.popleft() for _ in range(max(1, int(size)))])
-        if batches:
-            futures = self.client.map(run_batch, batches, [self.shared] * len(batches), pure=False)
-            for future, batch in zip(futures, batches, strict=True):
-                self._await(future, batch)
+            last = len(backlog) / (LAST_BATCHES_PER_THREAD * threads)
+            batch = backlog.take(max(1, int(min(seconds / self._seconds_per_image, last, LARGEST_BATCH))))
+            if backlog.drawn > drawn:
+                self._before_sending()
+            if not batch:
+                return
+            yield batch
 
-    def _await(self, future: Future, batch: list[bytes]) -> None:
-        self.running[future] = batch
-        future.add_done_callback(self.finished.put)
+    def _run(self, batches: Iterable[list[str]]) -> Generator[list[Row], None, list[str]]:
+        """Yield finished rows. Return the rows that Dask gave up on, because their workers kept dying."""
+
+        def submit(batch: list[str]) -> Future:
+            return self._client.submit(run_batch, "\n".join(batch).encode(), self._shared, pure=False)
+
+        suspects = []
+        with closing(self._window.map(submit, batches)) as finished:
+            for batch, future in finished:
+                try:
+                    rows, seconds = self._window.result(future)
+                except KilledWorker as error:
+                    self._deaths += error.allowed_failures + 1
+                    suspects += batch
+                else:
+                    self._seconds_per_image += (seconds / len(rows) - self._seconds_per_image) / 2
+                    yield rows
+        return suspects
+
+    def _try_alone(self, line: str) -> Iterator[list[Row]]:
+        """Blame an image only when workers keep dying while they have nothing else of this job."""
+        self._deaths = 0
+        while self._deaths < DEATHS_TO_BLAME:
+            if not (yield from self._run([[line]])):
+                return
+        error = f"{self._deaths} workers in a row died while working on it alone"
+        yield [blame(json.loads(line), self._assignment.claim, pickle.loads(self._assignment.perform), error)]

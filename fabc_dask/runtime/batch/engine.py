@@ -1,169 +1,154 @@
-"""Claim an output, plan the work, have it done, and record it."""
+"""The one engine of the jobs that have a row for each image: plan the work, have it done, and record it."""
 
 from __future__ import annotations
 
-import json
-import time
-from collections import deque
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
 
-from fabc_dask.errors import FabcError, ImageError
-from fabc_dask.runtime.batch.lease import WRITING, Claim, Lease, hold
-from fabc_dask.runtime.batch.plan import Plan
-from fabc_dask.runtime.batch.worker import Assignment, Task, dismiss_children, run_batch, run_in_this_process
-from fabc_dask.runtime.bounded import Window
-from fabc_dask.runtime.cluster import Cluster, connect, is_unspecified
+from fabc_dask.errors import FabcError
+from fabc_dask.runtime.batch.crew import Crew
+from fabc_dask.runtime.batch.plan import LISTED, Plan
+from fabc_dask.runtime.batch.recognition import Recognition
+from fabc_dask.runtime.batch.withdrawal import open_removals, withdraw
+from fabc_dask.runtime.batch.worker import Task
+from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.runtime.progress import logger, progress, report_failure
-from fabc_dask.store.folder import JOB, PARTIAL, Folder
-from fabc_dask.store.ledger import Ledger, Row
+from fabc_dask.sources.listing.inputs import PassedOver
+from fabc_dask.store.folder import Folder
+from fabc_dask.store.layout import Layout, drop_leaving, finish_parked, tidy
+from fabc_dask.store.lease import Lease
+from fabc_dask.store.ledger import NO_SLOT, Ledger, Row
+from fabc_dask.store.migrations import migrate
+from fabc_dask.store.table import SETTLED
 
-SETTINGS = f"{JOB}/settings.json"
-SAVE_SECONDS = 2.0
+FAILURES_SHOWN = 10
+OWN_ROWS = f"{SETTLED} AND {LISTED}"
+
+Listing = Iterable[Row | PassedOver]
 
 
-def at_least_one(rows: Iterable[Row], where: str) -> Iterator[Row]:
+@dataclass
+class Summary:
+    """What became of a job's inputs."""
+
+    where: str
+    done: int = 0
+    failed: int = 0
+    failures: list[str] = field(default_factory=list)  # The first few, as lines.
+    doubts: Counter[str] = field(default_factory=Counter)  # By grade of quality.
+    withdrawn: int = 0
+
+    def add_failure(self, name: str, error: str) -> None:
+        self.failed += 1
+        line = f"Failed: {error}" if name in error else f"Failed: {name}: {error}"
+        more = self.failed - FAILURES_SHOWN
+        self.failures[FAILURES_SHOWN:] = [f"... and {more} more" if more > 0 else line]
+
+    def __str__(self) -> str:
+        doubts = ", ".join(f"{number} {grade}" for grade, number in sorted(self.doubts.items()))
+        withdrawn = f", {self.withdrawn} left out as withdrawn" * bool(self.withdrawn)
+        return f"{self.done} done{doubts and f' ({doubts})'}, {self.failed} failed{withdrawn}: {self.where}"
+
+
+def at_least_one(listing: Listing, where: str) -> Listing:
     """Start a listing, so that a mistyped input is refused before any output exists."""
-    rows = _listed(rows, where)
-    if (first := next(rows, None)) is None:
-        raise FabcError(f"found no images in {where}")
-    return chain([first], rows)
+    listing, first = iter(listing), []
+    for found in listing:
+        first.append(found)
+        if not isinstance(found, PassedOver):
+            return chain(first, listing)
+    raise FabcError(f"found no images in {where}")
 
 
-def _listed(rows: Iterable[Row], where: str) -> Iterator[Row]:
-    try:
-        yield from rows
-    except FabcError:
-        raise
-    except Exception as error:  # Object stores raise their own kinds, not only OSError.
-        raise FabcError(f"cannot list {where}: {type(error).__name__}: {error}") from error
-
-
-@contextmanager
-def claim_output(
-    folder: Folder, command: str, settings: Mapping[str, Any], needs: Collection[str] | None = None
-) -> Iterator[Lease]:
-    """Hold the lease on an output that is new, or was made with the same settings.
-
-    In a new output, the names in `needs` must be free. Without `needs`, the folder must be empty.
-    """
-    names = set() if folder.exists(SETTINGS) else set(folder.names()) - {JOB}
-    in_the_way = sorted(name for name in names if needs is None or name.lower() in needs)
-    if in_the_way and not folder.exists(SETTINGS):  # Unless a rival has only just begun.
-        raise FabcError(
-            f"{folder / in_the_way[0]} was not written by `fabc {command}`: choose another output"
-        )
-    if not folder.exists(SETTINGS):
-        folder.create(SETTINGS, json.dumps(settings, indent=1).encode())
-    earlier = folder.read_json(SETTINGS)
-    for name, value in settings.items():
-        if earlier.get(name) != value:
-            raise FabcError(
-                f"{folder.url} was made with another {name} setting ({earlier.get(name)}, not {value}): "
-                "repeat that one, or choose another output"
-            )
-    with hold(folder, WRITING, command) as lease:
-        folder.remove(PARTIAL)
-        yield lease
+def open_ledger(folder: Folder, layout: Layout, *, must_be_whole: bool = False) -> Ledger:
+    """The rows of a claimed output, in the present format, with an interrupted job's changes finished."""
+    ledger = Ledger(folder, layout.kind)
+    if damaged := sorted(ledger.journal.damaged):
+        if must_be_whole:
+            raise FabcError(f"{folder / damaged[0]} is missing or damaged: first run this output's job again")
+        message = "%d records are missing or damaged, so what they held is being done again: %s"
+        logger.warning(message, len(damaged), folder / damaged[0])
+    migrate(ledger)
+    finish_parked(ledger, layout)
+    return ledger
 
 
 def work_through(
-    listing: Iterable[Row],
+    listing: Listing,
     task: Task,
-    ledger: Ledger,
+    layout: Layout,
     lease: Lease,
     *,
     inputs: Sequence[str],
-    few: int,
+    locate: Callable[[Row], Row | None] = lambda _: None,
+    publish: Callable[[Ledger], None],
+    readmit: bool,
     timeout: float,
     cluster: Cluster | None,
-) -> list[int]:
-    """Leave every listed image ok or failed in the ledger, and return their slots.
+) -> Ledger:
+    """Leave every listed image ok or failed, repair the other rows, and `publish` the output.
 
-    Up to `few` images are not worth starting a cluster for. Each may take `timeout` seconds.
+    `locate` finds the file of a row that is not listed. The ledger that is returned knows `OWN_ROWS`.
     """
-    if timeout <= 0:
-        raise FabcError(f"timeout must be above 0 seconds, not {timeout}")
-    plan = Plan(ledger, _counted(listing), task.digest)
-    if done := len(plan.slots) - len(plan.todo) - len(plan.refused):
-        logger.info("%d of %d images are already done", done, len(plan.slots))
-    for name in plan.refused:
-        report_failure(name, json.loads(ledger.lines[name])["error"])
-
-    assignment = Assignment.of(task, lease.claim, timeout)
-
-    def finished_rows() -> Generator[list[Row], None, None]:
-        if len(plan.todo) > few or not is_unspecified(cluster):
-            from fabc_dask.runtime.batch.dispatch import run_on_cluster
-
-            with connect(cluster, paths=[lease.claim.folder / lease.claim.key, *inputs]) as client:
-                ledger.save()
-                if hasattr(task, "spread"):
-                    yield from _spread(client, task, plan.todo, lease.claim, timeout)
-                yield from run_on_cluster(client, assignment, plan.todo)
-            return
-        ledger.save()
-        if len(plan.todo) == 1 and not plan.resumes:  # If it ended this process last time, it gets a child.
-            yield [run_in_this_process(task, lease.claim, json.loads(plan.todo[0]), timeout)]
-            return
-        try:
-            yield from (run_batch([line], assignment)[0] for line in plan.todo)
-        finally:
-            dismiss_children(assignment.token)
-
-    if plan.todo:
-        with closing(finished_rows()) as batches:
-            _record(batches, ledger, lease, len(plan.todo))
+    removals = open_removals(lease.claim.folder)
+    ledger = open_ledger(lease.claim.folder, layout)
+    withdraw(ledger, layout, removals)
+    drop_leaving(ledger, layout)
+    plan = Plan(ledger, layout, removals, readmit)
+    with Crew(task, layout, ledger, lease.claim, inputs, timeout, cluster) as crew:
+        if plan.can_stream:
+            crew.work(lease.status.command, plan.stream(listing), lambda row: _record(ledger, row))
+            plan.see_to_unlisted(locate)
+        else:
+            plan.compare(_counted(listing))
+            plan.see_to_unlisted(locate)
+            recognition = Recognition(plan)
+            crew.work("checking", recognition.looks(), recognition.note)
+            recognition.conclude()
+            withdraw(ledger, layout, removals)
+            tidy(ledger, layout)
+            crew.work(lease.status.command, plan.pending(locate), lambda row: _record(ledger, row))
     lease.claim.check()
-    ledger.save()
-    return sorted(plan.slots.values())
+    tidy(ledger, layout)
+    ledger.compact()
+    publish(ledger)
+    removals.unfinished = False
+    removals.save()
+    return ledger
 
 
-def _spread(client: Any, task: Any, todo: deque[bytes], claim: Claim, timeout: float) -> Iterator[list[Row]]:
-    """Let fewer rows than workers share them all. A row that fails is left in `todo`, to be tried alone."""
-    deadline, lines = time.monotonic() + timeout, list(todo)
-
-    def check() -> None:
-        claim.check()
-        if time.monotonic() > deadline:
-            raise ImageError("timed out")
-
-    if len(lines) < (window := Window(client, idle=check)).threads:
-        rows: list[Row] = list(map(json.loads, lines))
-        with suppress(ImageError), closing(task.spread(window, rows, claim)) as finished:
-            for i, future in finished:
-                if future.status == "finished":
-                    values = window.result(future)
-                    todo.remove(lines[i])
-                    row: Row = rows[i]
-                    yield [{**row, "lease": claim.number, "status": "ok", "values": values}]
+def summarise(ledger: Ledger, where: str) -> Summary:
+    summary = Summary(where, withdrawn=ledger.scalar("SELECT count(*) FROM listed WHERE barred"))
+    query = f"""SELECT name, status, json_extract(line, '$.error'), json_extract(line, '$.values.quality')
+        FROM rows WHERE {OWN_ROWS} ORDER BY id"""
+    for name, status, error, grade in ledger.sql.execute(query):
+        if status == "failed":
+            summary.add_failure(name, error)
+        else:
+            summary.done += 1
+            if grade not in (None, "good"):
+                summary.doubts[grade] += 1
+    if summary.withdrawn:
+        logger.info("%d withdrawn photographs are left out: --readmit lets them back in", summary.withdrawn)
+    return summary
 
 
-def _counted(listing: Iterable[Row]) -> Iterator[Row]:
+def _counted(listing: Listing) -> Iterator[Row | PassedOver]:
     with progress("listing", None) as advance:
-        for row in listing:
+        for found in listing:
             advance(1)
-            yield row
+            yield found
 
 
-def _record(batches: Iterator[list[Row]], ledger: Ledger, lease: Lease, total: int) -> None:
-    saved = time.monotonic()
-    try:
-        with progress(lease.status.command, total) as advance:
-            for rows in batches:
-                for row in rows:
-                    ledger.put(row)
-                    if row["status"] == "failed":
-                        report_failure(row["name"], row["error"])
-                advance(len(rows))
-                if time.monotonic() - saved > SAVE_SECONDS:
-                    lease.claim.check()
-                    ledger.save()
-                    saved = time.monotonic()
-    except BaseException:
-        with suppress(FabcError):  # Keep what is finished, if the output still can.
-            lease.claim.check()
-            ledger.save()
-        raise
+def _record(ledger: Ledger, done: Row) -> None:
+    [row] = ledger.find("id", done["id"])  # A later manifest may have added cells meanwhile.
+    row = {**done, "columns": row["columns"]}
+    if row["status"] == "ok":
+        row.pop("was", None)
+    elif row["status"] == "failed":
+        report_failure(row["name"], row["error"])
+    else:
+        row["slot"] = NO_SLOT
+    ledger.put(row)

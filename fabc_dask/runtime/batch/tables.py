@@ -4,92 +4,104 @@ from __future__ import annotations
 
 import os
 import platform
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
 
 from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.findings.columns import SIZES, dtypes
-from fabc_dask.runtime.batch.engine import at_least_one, claim_output, work_through
+from fabc_dask.runtime.batch.engine import OWN_ROWS, Listing, Summary, at_least_one, summarise, work_through
+from fabc_dask.runtime.batch.inputs import Originals
+from fabc_dask.runtime.batch.output import claim_output
+from fabc_dask.runtime.batch.plan import LISTED
 from fabc_dask.runtime.batch.worker import Task
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.runtime.progress import logger
+from fabc_dask.sources.listing.inputs import PassedOver
 from fabc_dask.sources.listing.pixel_size import pixel_size_um
-from fabc_dask.store import files, results
+from fabc_dask.store import results, urls
 from fabc_dask.store.dataset import pixel_digest
-from fabc_dask.store.folder import Folder, Location
+from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger, Row
-from fabc_dask.store.segments import join_segments
+from fabc_dask.store.results import Results
+from fabc_dask.store.settings import RUN
 
 if TYPE_CHECKING:
     import pandas as pd
 
 RECORDED_PACKAGES = ("fabc-dask", "numpy", "numba", "scipy", "pillow", "zarr", "dask")
 WARNINGS_SHOWN = 10
+A_DATAFRAME = "a DataFrame"
 
 
-class TableTask(Task, Protocol):
-    @property
-    def segments(self) -> bool:
-        """Whether `run` writes each image's segments."""
-
-    def settings(self) -> dict[str, Any]:
-        """All that decides what is written for an image. An output folder keeps to one set."""
-
-    def columns(self) -> dict[str, str]:
-        """The types of the values that `run` may return."""
+def as_inputs(given: Any) -> list[Any]:
+    """A list of absolute URLs and DataFrames."""
+    several = not isinstance(given, str | os.PathLike) and not hasattr(given, "columns")
+    return [
+        each if hasattr(each, "columns") else urls.absolute(each) for each in (given if several else [given])
+    ]
 
 
-class TableJob:
-    def __init__(self, command: str, inputs: Any, out: Location) -> None:
-        given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-        self.command, self.folder = command, Folder.at(out)
-        self.urls = list(dict.fromkeys(map(files.absolute, given)))
-        self.passed_over: list[tuple[str, str]] = []
+def results_layout(settings: Mapping[str, Any]) -> Results:
+    return Results(settings, given_pixel_size)
 
-    @contextmanager
-    def run(
-        self,
-        listing: Iterable[Row],
-        task: TableTask,
-        about: Mapping[str, Any],
-        *,
-        few: int,
-        timeout: float,
-        cluster: Cluster | None,
-        also_reads: Sequence[str] = (),
-    ) -> Iterator[tuple[Ledger, pd.DataFrame]]:
-        """Do the work and write the tables. Yield a row for each slot, while the output is still held."""
-        shown = [files.printable(url) for url in self.urls]
-        where = ", ".join(shown[:3]) or "no input"
-        rows = at_least_one(_checked(listing, where) if "calibre_um" in task.columns() else listing, where)
-        with claim_output(self.folder, self.command, task.settings(), needs=results.NAMES) as lease:
-            self.record = {"inputs": shown, **about, "settings": task.settings(), "versions": _versions()}
-            self.folder.write_json(results.RUN, self.record)
-            ledger = Ledger(self.folder, results.SEGMENTED)
-            inputs = [*also_reads, *self.urls]
-            self._slots = work_through(
-                rows, task, ledger, lease, inputs=inputs, few=few, timeout=timeout, cluster=cluster
-            )
-            table = ledger.table("source", task.columns(), _with_microns)
-            if task.segments:
-                done = (row for row in ledger if row["status"] == "ok")
-                join_segments(
-                    self.folder, [(row["name"], row["slot"], given_pixel_size(row)) for row in done]
-                )
-            results.write_tables(self.folder, table, self.passed_over)
-            yield ledger, table
-        if self.passed_over:
-            listed = self.folder / results.PASSED_OVER
-            logger.info("passed over %d that are no images: see %s", len(self.passed_over), listed)
 
-    def own_rows(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Without those of earlier inputs."""
-        return table if len(self._slots) == len(table) else table.iloc[self._slots].reset_index(drop=True)
+def fill_tables(
+    command: str,
+    inputs: Sequence[Any],
+    listing: Listing,
+    task: Task,
+    layout: Results,
+    folder: Folder,
+    *,
+    about: Mapping[str, Any],
+    also_reads: Sequence[str] = (),
+    readmit: bool,
+    load: bool,
+    timeout: float,
+    cluster: Cluster | None,
+) -> pd.DataFrame | Summary:
+    """Do the work and write the tables. Return the inputs' rows or, unless they are to `load`, a summary."""
+    shown = [urls.printable(each) if isinstance(each, str) else A_DATAFRAME for each in inputs]
+    where = ", ".join(shown[:3]) or "no input"
+    measures = layout.settings.get("measurements", True)
+    listing = at_least_one(_checked(listing, where) if measures else listing, where)
+
+    def publish(ledger: Ledger) -> None:
+        _write_passed_over(ledger)
+        publish_results(layout, ledger)
+
+    with claim_output(folder, command, layout.settings, needs=results.NAMES) as lease:
+        folder.write_json(
+            RUN, {"inputs": shown, **about, "settings": layout.settings, "versions": _versions()}
+        )
+        ledger = work_through(
+            listing,
+            task,
+            layout,
+            lease,
+            inputs=[*also_reads, *(each for each in inputs if isinstance(each, str))],
+            locate=Originals().locate if layout.has_masks else lambda _: None,
+            publish=publish,
+            readmit=readmit,
+            timeout=timeout,
+            cluster=cluster,
+        )
+    written = [results.CSV, results.REPORT] if layout.has_masks else [results.CSV]
+    summary = summarise(ledger, " and ".join(urls.printable(folder / key) for key in written))
+    return layout.table(ledger).load(OWN_ROWS) if load else summary
+
+
+def publish_results(layout: Results, ledger: Ledger) -> None:
+    from fabc_dask.runtime.review import write_report
+
+    layout.publish(ledger)
+    if layout.has_masks:
+        write_report(ledger)
 
 
 def sizes(pixels: np.ndarray, fov_diameter: float | None) -> dict[str, Any]:
@@ -98,32 +110,35 @@ def sizes(pixels: np.ndarray, fov_diameter: float | None) -> dict[str, Any]:
     return dict(zip(dtypes(SIZES), (*pixels.shape[:2], diameter, pixel_digest(pixels)), strict=True))
 
 
-def given_pixel_size(row: Row) -> float | None:
+def given_pixel_size(cells: Mapping[str, str]) -> float | None:
     """The manifest's pixel size. It is applied as the tables are written, so a correction needs no work."""
     with suppress(FabcError):
-        return pixel_size_um(row["columns"])
+        return pixel_size_um(cells)
     return None
 
 
-def _with_microns(row: Row) -> Mapping[str, Any]:
-    values = row.get("values", {})
-    if "calibre_px" in values and (size := given_pixel_size(row)):
-        return values | {"calibre_um": float(f"{values['calibre_px'] * size:.6g}")}
-    return values
+def _write_passed_over(ledger: Ledger) -> None:
+    query = f"""SELECT name, reason FROM passed_over WHERE url NOT IN (SELECT url FROM listed WHERE barred)
+        UNION ALL SELECT name, json_extract(line, '$.error') FROM rows
+        WHERE status = 'passed over' AND {LISTED}"""
+    results.write_passed_over(ledger.folder, ledger.sql.execute(query))
+    if count := ledger.scalar(f"SELECT count(*) FROM ({query})"):
+        logger.info("passed over %d that are no images: see %s", count, ledger.folder / results.PASSED_OVER)
 
 
-def _checked(listing: Iterable[Row], where: str) -> Iterator[Row]:
+def _checked(listing: Listing, where: str) -> Iterator[Row | PassedOver]:
     """Refuse a pixel size without a unit before any work, and name the rows whose size is no number."""
     faults = 0
-    for row in listing:
+    for found in listing:
         try:
-            pixel_size_um(row["columns"])
+            if not isinstance(found, PassedOver):
+                pixel_size_um(found["columns"])
         except ImageError as error:
             if (faults := faults + 1) <= WARNINGS_SHOWN:
-                logger.warning("%s: %s, so it is not used", row["name"], error)
+                logger.warning("%s: %s, so it is not used", found["name"], error)  # type: ignore[call-overload]
         except FabcError as error:
             raise FabcError(f"{where}: {error}") from None
-        yield row
+        yield found
     if faults > WARNINGS_SHOWN:
         logger.warning("%d more pixel sizes are not used", faults - WARNINGS_SHOWN)
 

@@ -4,12 +4,15 @@ Run as a module, this is a segmentation job in a process of its own: INPUT OUT O
 """
 
 import ctypes
+import itertools
 import json
 import os
+import pickle
 import re
 import signal
 import sys
 import time
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,8 +23,10 @@ import numpy as np
 
 from fabc_dask.errors import FabcError
 from fabc_dask.jobs import segment
+from fabc_dask.runtime.batch import worker
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.settings.steps import Step
+from fabc_dask.store.folder import Folder
 
 # What a photograph does to the model, by the value of its first pixel.
 HANG, CRASH, KILL_WORKER, RAISE = 251, 252, 253, 254
@@ -73,9 +78,72 @@ def draw_archive(folder, count):
     }
 
 
+def without_children():
+    """Images are done in this process, which spares each job the start of a child."""
+
+    class NoChild:
+        def __init__(self, function, timeout):
+            self.function = pickle.loads(function)
+
+        def __call__(self, row):
+            return self.function(row)
+
+        def dismiss(self):
+            pass
+
+    return mock.patch.object(worker, "Child", NoChild)
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextmanager
+def killed_after(changes):
+    """After so many changes to files, only the lease's succeed. Yields a list of those that did not."""
+    steps, happened = itertools.count(), []
+
+    def failing(change):
+        def method(folder, key, *arguments):
+            if "/leases/" not in key and next(steps) >= changes:
+                happened.append(key)
+                raise Killed
+            return change(folder, key, *arguments)
+
+        return method
+
+    methods = {name: failing(getattr(Folder, name)) for name in ("writing", "create", "move", "remove")}
+    with mock.patch.multiple(Folder, **methods), suppress(Killed):
+        yield happened
+
+
+def read_table(out):
+    import pandas as pd
+
+    return pd.read_parquet(f"{out}/results.parquet").set_index("source")
+
+
+def traces(out, *texts):
+    """The files whose name or content, unpacked, holds one of the texts."""
+    import pandas as pd
+    from numcodecs import Zstd
+
+    def content(path):
+        data = path.read_bytes() if path.is_file() else b""
+        if path.suffix == ".parquet":
+            return pd.read_parquet(path).to_csv().encode()
+        is_column = data.startswith(b"\x28\xb5\x2f\xfd") and re.fullmatch(r"c\.\d+", path.name)
+        return Zstd().decode(data) if is_column else data
+
+    found = {str(path.relative_to(out)): content(path) for path in out.rglob("*")}
+    return [
+        name for name, data in found.items() if any(text in name or text.encode() in data for text in texts)
+    ]
+
+
 def run(inputs, out, model=None, **options):
     with mock.patch.object(segment, "load_model", return_value=model or FakeModel()):
-        return segment.segment_files(inputs, out, **options)
+        return segment.segment_files(inputs, out, model="fake", **options)
 
 
 @dataclass(frozen=True)
@@ -93,9 +161,11 @@ def assert_complete(out, masks):
     import xarray as xr
 
     table = pd.read_csv(f"{out}/results.csv")
-    assert list(table["source"]) == sorted(masks) == list(pd.read_parquet(f"{out}/results.parquet")["source"])
-    assert set(table["status"]) == {"ok"}, set(table["error"])
+    assert list(table["source"]) == list(read_table(out).index)
+    assert sorted(table["source"]) == sorted(masks)
+    assert set(table["status"]) <= {"ok"}, set(table["error"])
     stored = xr.open_zarr(f"{out}/results.zarr", chunks=None)["mask"].load()
+    assert stored.sizes["source"] == len(masks)
     for row in table.itertuples():
         mask = masks[row.source]
         with fsspec.open(f"{out}/{row.mask}") as file:

@@ -40,7 +40,7 @@ def wait_for_more(out):
 
 def recorded(out):
     records = sorted(out.glob("fabc-job/results/*"))
-    return [json.loads(line)["status"] for record in records for line in record.read_text().splitlines()]
+    return [json.loads(line).get("status") for record in records for line in record.read_text().splitlines()]
 
 
 def test_a_job_is_finished_after_ctrl_c_kill_and_cancel(paths, masks, processes):

@@ -15,6 +15,8 @@ from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.store.dataset import open_dataset, pixel_digest, read_image
 from tests.phantom import draw_eye
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 
 def draw_set(folder, shapes, seed=0):
     """Write a labelled image for each name in `shapes`, and return what was drawn."""
@@ -97,7 +99,7 @@ def test_another_source_cannot_replace_an_image_of_the_same_name(tmp_path, store
 def test_images_of_an_unfinished_ingest_are_not_shown(tmp_path, store, monkeypatch, caplog):
     def interrupted():
         with monkeypatch.context() as patch:
-            patch.setattr(ingesting, "write_index", lambda *_: 1 / 0)
+            patch.setattr(ingesting.LabelledStore, "publish", lambda *_: 1 / 0)
             with pytest.raises(ZeroDivisionError):
                 ingest(tmp_path / "set", store)
 

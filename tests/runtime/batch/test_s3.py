@@ -11,10 +11,10 @@ from fabc_dask.errors import FabcError
 from fabc_dask.imaging.fov import find_fov
 from fabc_dask.jobs.export import export
 from fabc_dask.jobs.ingest import ingest
-from fabc_dask.runtime.batch.lease import WRITING, hold
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.store.dataset import open_dataset
 from fabc_dask.store.folder import Folder
+from fabc_dask.store.lease import WRITING, hold
 from tests.loopback import kill, wait_until
 from tests.phantom import draw_eye
 from tests.runtime.batch.fakes import FakeModel, assert_complete, draw, draw_archive, run

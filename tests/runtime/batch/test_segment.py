@@ -1,7 +1,6 @@
 import csv
 import json
 import os
-import shutil
 
 import cv2
 import numpy as np
@@ -12,33 +11,20 @@ import xarray as xr
 from fabc_dask.errors import FabcError
 from fabc_dask.jobs import segment
 from fabc_dask.jobs.ingest import ingest
+from fabc_dask.runtime.batch import backlog
+from fabc_dask.store import arrays
+from fabc_dask.store import table as table_module
 from fabc_dask.store.dataset import open_dataset
+from fabc_dask.store.models import load_model, save_model
 from tests.phantom import draw_eye
 from tests.runtime.batch import fakes
 from tests.runtime.batch.fakes import FakeModel, assert_complete, draw, draw_archive, run
 
 
-@pytest.fixture
-def archive(tmp_path):
-    return tmp_path / "archive"
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
-def calls(tmp_path):
-    """Runs a job, and returns how many images reached the model."""
-    log = tmp_path / "log"
-
-    def count(inputs, out):
-        log.write_text("")
-        run(inputs, out, FakeModel(log=str(log)))
-        return len(log.read_text())
-
-    return count
+@pytest.fixture(autouse=True)
+def quick_unless_isolation_matters(request):
+    if "bad_files" not in request.node.name:
+        request.getfixturevalue("quick")
 
 
 def read_rows(out):
@@ -109,29 +95,6 @@ def test_a_file_that_goes_bad_loses_its_old_mask(archive, out):
     assert list(run(archive, out)["status"]) == ["failed"]
     assert not list((out / "masks").iterdir())
     assert not list((out / "results.zarr/mask").glob("c*"))
-
-
-def test_a_moved_archive_is_not_done_again(archive, out, calls, tmp_path):
-    masks = draw_archive(archive, 6)
-    calls(archive, out)
-    moved = archive.rename(tmp_path / "mounted elsewhere")
-    masks["0/0000.png"] = draw(moved / "0/0000.png", 9)
-    assert calls(moved, out) == 1
-    copied = shutil.copytree(moved, tmp_path / "copy with new times", copy_function=shutil.copyfile)
-    assert calls(copied, out) == 6
-    assert_complete(out, masks)
-
-
-def test_another_archive_with_the_same_names_sizes_and_times_is_refused(archive, out, tmp_path):
-    for seed, folder in enumerate((archive, tmp_path / "other")):
-        folder.mkdir()
-        cv2.imwrite(folder / "a.bmp", np.full((40, 40, 3), 90 + 20 * seed, np.uint8))
-        os.utime(folder / "a.bmp", (0, 0))
-    run(archive, out)
-    with pytest.raises(FabcError, match=r"already holds a\.bmp from .*archive"):
-        run(tmp_path / "other", out)
-    run(archive, out)
-    assert_complete(out, {"a.bmp": np.ones((40, 40), bool)})
 
 
 def test_manifest_columns_stay_text_and_can_be_corrected(archive, out, calls):
@@ -256,13 +219,38 @@ def test_a_store_is_segmented_inside_its_own_fields_of_view(archive, out, tmp_pa
     assert_complete(out, {"eye": (photograph[..., 1] < 100) & fov})
 
 
-def test_a_new_value_becomes_a_column_of_every_table(archive, out, monkeypatch):
-    sizes = segment.sizes
-    monkeypatch.setattr(segment, "sizes", lambda *given: sizes(*given) | {"density": 0.25})
-    draw(archive / "a.png")
-    run(archive, out)
-    assert read_rows(out)["a.png"]["density"] == "0.25"
-    assert xr.open_zarr(out / "results.zarr")["density"].values.tolist() == [0.25]
+def test_a_rerun_repeats_the_inputs_the_model_and_the_switches(archive, out, monkeypatch):
+    archive.mkdir()
+    cv2.imwrite(archive / "a.png", draw_eye()[0][..., ::-1])
+    save_model(load_model("nguyen"), archive.parent / "own.json")
+    monkeypatch.chdir(archive.parent)
+    segment.segment_files("archive", out, model="own.json", masks=False, measurements=False)
+    cv2.imwrite(archive / "b.png", draw_eye(1)[0][..., ::-1])
+    monkeypatch.chdir(archive)
+    table = segment.segment_files(out=out)
+    assert table[["source", "status", "mask"]].values.tolist() == [["a.png", "ok", ""], ["b.png", "ok", ""]]
+    assert json.loads((out / "run.json").read_text())["method"] == "nguyen"
+    with pytest.raises(FabcError, match="no run that can be repeated"):
+        segment.segment_files(out=out / "new")
+
+
+def test_work_begins_during_the_listing_and_tables_come_in_pieces(archive, out, monkeypatch):
+    masks, started, list_rows = draw_archive(archive, 90), [], segment.list_rows
+
+    def watched(*arguments):
+        for row in list_rows(*arguments):
+            started.append(len(list(out.glob("masks/*/*"))))
+            yield row
+
+    monkeypatch.setattr(backlog, "FIRST_ROWS", 4)
+    monkeypatch.setattr(backlog, "READ_AHEAD", 1)
+    for module in (arrays, table_module):
+        monkeypatch.setattr(module, "ROWS_PER_CHUNK", 32)
+    monkeypatch.setattr(table_module, "ROWS_PER_PARSE", 8)
+    monkeypatch.setattr(segment, "list_rows", watched)
+    assert str(run(archive, out, load=False, measurements=False)).startswith("90 done, 0 failed")
+    assert started[-1] > 0
+    assert_complete(out, masks)
 
 
 def test_a_few_images_need_no_dask(archive, out, processes):

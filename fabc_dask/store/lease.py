@@ -7,20 +7,22 @@ rewriting that file with its status. It has lost the lease as soon as a higher n
 from __future__ import annotations
 
 import json
+import logging
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 
-from fabc_dask.errors import FabcError
-from fabc_dask.runtime.batch.state import Status
-from fabc_dask.runtime.progress import logger, watched_by
+from fabc_dask.errors import FabcError, scrub
 from fabc_dask.store.folder import JOB, Folder
+from fabc_dask.store.state import Status
 
 # The lease on writing to an output, and the one on coordinating a submitted job.
 WRITING, SUBMITTED = "leases", "submissions"
+
+logger = logging.getLogger("fabc_dask")
 
 BEAT_SECONDS = 1.0
 LAPSE_SECONDS = 20.0
@@ -58,14 +60,24 @@ class Claim:
     def read(self) -> Status | None:
         try:
             said = json.loads(self.folder.read(self.key) or b"")
-        except ValueError:  # There has been no job, or one died before it wrote a word.
+            return Status(**{field.name: said[field.name] for field in fields(Status) if field.name in said})
+        except (ValueError, TypeError):  # There has been no job, or one died before it wrote a word.
             return None
-        return Status(**{field.name: said[field.name] for field in fields(Status) if field.name in said})
 
 
 def latest_claim(folder: Folder, kind: str) -> Claim:
     numbers = (name.removesuffix(".json") for name in folder.names(f"{JOB}/{kind}"))
     return Claim(folder, kind, max((int(number) for number in numbers if number.isdigit()), default=0))
+
+
+def forget_failures(folder: Folder) -> None:
+    """Take the names of images, which failures and messages hold, out of every job's status."""
+    for kind in (WRITING, SUBMITTED):
+        for number in range(1, latest_claim(folder, kind).number + 1):
+            status = (claim := Claim(folder, kind, number)).read()
+            if status is None or status.failures or status.message:
+                said = asdict(replace(status, failures=[], message="")) if status else {}
+                folder.write_json(claim.key, said)
 
 
 def cancel_key(ticket: str) -> str:
@@ -93,7 +105,7 @@ class Lease:
 
     def fail(self, name: str, error: str) -> None:
         self.status.failed += 1
-        self.status.failures = [*self.status.failures, f"{name}: {error}"][-FAILURES_KEPT:]
+        self.status.failures = [*self.status.failures, scrub(f"{name}: {error}")][-FAILURES_KEPT:]
 
     def encode(self) -> bytes:
         self.status.updated = time.time()
@@ -129,15 +141,14 @@ def hold(folder: Folder, kind: str, command: str, ticket: str | None = None) -> 
     heart = threading.Thread(target=keep_beating, name="fabc-lease", daemon=True)
     heart.start()
     try:
-        with watched_by(lease):
-            yield lease
+        yield lease
         if status.state == "running":
             status.state = "finished"
     except CancelledError:
         status.state = "cancelled"
         raise
     except Exception as error:
-        status.state, status.message = "failed", str(error) or type(error).__name__
+        status.state, status.message = "failed", scrub(str(error)) or type(error).__name__
         raise
     except BaseException:
         status.state = "interrupted"

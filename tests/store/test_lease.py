@@ -7,11 +7,11 @@ import pytest
 
 from fabc_dask import cancel, status
 from fabc_dask.errors import FabcError
-from fabc_dask.runtime.batch import lease
-from fabc_dask.runtime.batch.lease import WRITING, BusyError, Claim, hold
-from fabc_dask.runtime.batch.state import Status
-from fabc_dask.runtime.progress import progress, report_failure
+from fabc_dask.runtime.progress import progress, report_failure, watched_by
+from fabc_dask.store import lease
 from fabc_dask.store.folder import Folder
+from fabc_dask.store.lease import WRITING, BusyError, Claim, hold
+from fabc_dask.store.state import Status
 from tests.loopback import wait_until
 
 
@@ -48,7 +48,7 @@ def test_a_silent_job_elsewhere_loses_its_lease_whatever_its_clock_says(folder, 
 
 
 def test_a_job_that_was_taken_over_stops(folder):
-    with hold(folder, WRITING, "segment") as held, progress("segment", 2) as advance:
+    with hold(folder, WRITING, "segment") as held, watched_by(held), progress("segment", 2) as advance:
         folder.write(held.claim.successor.key, b"")
         with pytest.raises(BusyError):
             wait_until(lambda: advance(0), 10)
@@ -57,7 +57,7 @@ def test_a_job_that_was_taken_over_stops(folder):
 def test_status_shows_progress_rate_and_failures(folder):
     with pytest.raises(FabcError, match="no job has run"):
         status(folder.url)
-    with hold(folder, WRITING, "segment"), progress("segment", 2000) as advance:
+    with hold(folder, WRITING, "segment") as held, watched_by(held), progress("segment", 2000) as advance:
         report_failure("a.png", "the file is empty")
         advance(1500)
         wait_until(lambda: status(folder.url).done)

@@ -1,0 +1,46 @@
+"""Claim a job's output folder."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from fabc_dask.errors import FabcError
+from fabc_dask.runtime.progress import watched_by
+from fabc_dask.store.folder import JOB, PARTIAL, Folder
+from fabc_dask.store.lease import WRITING, Lease, hold
+from fabc_dask.store.settings import SETTINGS, read_settings
+
+
+@contextmanager
+def claim_output(
+    folder: Folder, command: str, settings: Mapping[str, Any], needs: Collection[str] | None = None
+) -> Iterator[Lease]:
+    """Hold the lease on an output that is new, or was made with the same settings.
+
+    In a new output, the names in `needs` must be free. Without `needs`, the folder must be empty.
+    """
+    encoded = json.dumps(settings, indent=1).encode()
+    if read_settings(folder) is None:
+        in_the_way = [name for name in folder.names() if name != JOB and (not needs or name.lower() in needs)]
+        if in_the_way and not folder.exists(SETTINGS):  # Unless a rival has only just begun.
+            raise FabcError(
+                f"{folder / in_the_way[0]} was not written by `fabc {command}`: choose another output"
+            )
+        folder.create(SETTINGS, encoded)
+    earlier = read_settings(folder) or {}
+    if earlier.get("output") == settings["output"] and earlier["format"] > settings["format"]:
+        raise FabcError(f"{folder.url} has format {earlier['format']}, which is newer: upgrade fabc-dask")
+    for name, value in settings.items():
+        if name != "format" and earlier.get(name) != value:
+            raise FabcError(
+                f"{folder.url} was made with another {name} setting ({earlier.get(name)}, not {value}): "
+                "repeat that one, or choose another output"
+            )
+    with hold(folder, WRITING, command) as lease, watched_by(lease):
+        if folder.read(SETTINGS) != encoded:  # From here on, an earlier release refuses the folder.
+            folder.write(SETTINGS, encoded)
+        folder.remove(PARTIAL)
+        yield lease

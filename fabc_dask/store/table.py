@@ -1,0 +1,116 @@
+"""A ledger's rows as a table, a piece at a time."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from fabc_dask.store.arrays import ROWS_PER_CHUNK
+from fabc_dask.store.ledger import Ledger
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ROWS_PER_PARSE = ROWS_PER_CHUNK // 8
+DUPLICATE_OF = "duplicate_of"
+
+# Conditions on rows. Arrays also have the rows that are still pending.
+SETTLED, IN_ARRAYS = "+status IN ('ok', 'failed')", "slot >= 0"
+
+_FIRST_WITH_THE_SAME_PIXELS = """(
+    SELECT name FROM rows AS earlier WHERE earlier.digest = rows.digest AND earlier.id < rows.id
+    ORDER BY earlier.id LIMIT 1)"""
+
+# Given a piece's own columns and its manifest's, it changes those of its own that follow from a cell.
+Derive = Callable[["pd.DataFrame", "pd.DataFrame"], None]
+
+
+class Table:
+    """The columns are the name (as `index`), status and error, the values in `dtypes`, and the manifest's.
+
+    A manifest's column whose name is taken becomes `manifest_NAME`. But one in `kept` keeps its name, and
+    ours becomes `fabc_NAME`. Those in `always` are there even if no row has them.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        index: str,
+        dtypes: Mapping[str, str],
+        kept: Collection[str] = (),
+        derive: Derive | None = None,
+        always: Collection[str] = (),
+    ) -> None:
+        self.ledger, self._dtypes, self._derive = ledger, dtypes, derive
+        query = f"SELECT DISTINCT key FROM rows, json_each(line, '$.columns') WHERE +{IN_ARRAYS}"
+        self._given = list(dict.fromkeys([*always, *(name for (name,) in ledger.sql.execute(query))]))
+        ours = (f"fabc_{name}" if name in kept and name in self._given else name for name in dtypes)
+        self.names = [index, "status", "error", *ours]
+        for name in self._given:
+            while name in self.names:
+                name = f"manifest_{name}"
+            self.names.append(name)
+
+    def given_places(self) -> Iterator[tuple[int, str]]:
+        """The place of each of the manifest's columns, and the name that it has there."""
+        return enumerate(self._given, len(self.names) - len(self._given))
+
+    def pieces(self, where: str = SETTLED, order: str = "id") -> Iterator[pd.DataFrame]:
+        """The rows that meet an SQL condition, in at least one piece, each a Zarr chunk's worth."""
+        import pandas as pd
+
+        first = _FIRST_WITH_THE_SAME_PIXELS if DUPLICATE_OF in self._dtypes else "NULL"
+        cursor = self.ledger.sql.execute(f"SELECT line, {first} FROM rows WHERE {where} ORDER BY {order}")
+        batches = map(self._parse, iter(lambda: cursor.fetchmany(ROWS_PER_PARSE), []))
+        parts = [next(batches, None)]
+        if parts[0] is None:
+            parts = [self._parse([("{}", None)]).iloc[:0]]
+        for part in batches:
+            if len(parts) * ROWS_PER_PARSE >= ROWS_PER_CHUNK:
+                yield pd.concat(parts, ignore_index=True)
+                parts = []
+            parts.append(part)
+        yield pd.concat(parts, ignore_index=True)
+
+    def load(self, where: str = SETTLED) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.concat(self.pieces(where), ignore_index=True)
+
+    def largest(self, *values: str) -> tuple[int, ...]:
+        maxima = ", ".join(f"coalesce(max(json_extract(line, '$.values.{name}')), 0)" for name in values)
+        return self.ledger.sql.execute(f"SELECT {maxima} FROM rows").fetchone()
+
+    def is_ascii(self) -> bool:
+        escaped = self.ledger.select(rf"{SETTLED} AND instr(line, '\u')")
+        texts = ([row["name"], row.get("error"), row["columns"], row.get("values")] for row in escaped)
+        return all(json.dumps(text, ensure_ascii=False).isascii() for text in texts)
+
+    def _parse(self, batch: list[tuple[str, str | None]]) -> pd.DataFrame:
+        import pandas as pd
+        import pyarrow as pa
+        import pyarrow.json
+
+        kinds = {"string": pa.string(), "float64": pa.float64(), "Int32": pa.int32()}
+        schema = {
+            **dict.fromkeys(("name", "status", "error"), pa.string()),
+            "values": pa.struct({name: kinds[dtype] for name, dtype in self._dtypes.items()}),
+            "columns": pa.struct(dict.fromkeys(self._given, pa.string())),
+        }
+        lines, firsts = zip(*batch, strict=True)
+        data = "\n".join(lines).encode()
+        parsed = pyarrow.json.read_json(
+            io.BytesIO(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(pa.schema(schema), unexpected_field_behavior="ignore"),
+        ).flatten()
+        arrays = [array.fill_null("") if array.type == pa.string() else array for array in parsed.columns]
+        if DUPLICATE_OF in self._dtypes:
+            arrays[3 + list(self._dtypes).index(DUPLICATE_OF)] = pa.array(firsts, pa.string()).fill_null("")
+        as_pandas = {pa.string(): pd.StringDtype(), pa.int32(): pd.Int32Dtype()}
+        table = pa.table(arrays, self.names).to_pandas(types_mapper=as_pandas.get, use_threads=False)
+        if self._derive:
+            self._derive(table, table.iloc[:, 3 + len(self._dtypes) :].set_axis(self._given, axis=1))
+        return table
