@@ -29,6 +29,7 @@ def main() -> None:
         start = time.perf_counter()
         adapted = fabc_dask.train(aria.isel(image=chosen), method="unet", workers=options.workers)
         seconds = time.perf_counter() - start
+        print(adapted.verdict, flush=True)
         subjects = aria["subject"].values
         others = aria.isel(image=~np.isin(subjects, subjects[chosen]))
         drive = Path(scratch, "DRIVE")
@@ -41,7 +42,7 @@ def main() -> None:
             )
             detail = f"from {before:.4f} to {after:.4f}"
             print(Figure(work, 100 * (after - before), "points", **target, detail=detail), flush=True)
-        print(Figure(f"Training, on {options.workers} workers", seconds, "s", at_most=120))
+        print(Figure(f"Training and its check, on {options.workers} workers", seconds, "s", at_most=120))
 
 
 if __name__ == "__main__":

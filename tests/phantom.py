@@ -39,3 +39,9 @@ def write_eyes(folder):
         rows.append(f"eye{i}.png,first{i}.png,{second},person{i // 2},{split}")
     (folder / "eyes.csv").write_text("\n".join(rows))
     return folder / "eyes.csv"
+
+
+def draw_types(vessels):
+    """RGB labels of a drawn eye: arteries on the left, and veins on the right."""
+    left = np.arange(vessels.shape[1]) < vessels.shape[1] // 2
+    return np.dstack([vessels & left, 0 * vessels, vessels & ~left]).astype(np.uint8) * np.uint8(255)

@@ -1,6 +1,7 @@
 """The weights that come with the package."""
 
 import hashlib
+import json
 from functools import cache
 from importlib.resources import files
 
@@ -20,6 +21,11 @@ def weights(name: str) -> dict[str, np.ndarray]:
 @cache
 def unet(name: str) -> UNet:
     return UNet(weights(name))
+
+
+def training_photographs(name: str) -> list[str]:
+    """The digests of those whose labels the network `artery_vein` or `disc` learned."""
+    return list(json.loads((_FOLDER / "training.json").read_text())[name])
 
 
 @cache

@@ -36,8 +36,9 @@ from fabc_dask.store.records import write_table
 from fabc_dask.tuning.comparison import SECOND_OBSERVER, DataSet, draw_errors, plan_trials, run_trials
 from fabc_dask.tuning.study import fingerprint, images_setting
 
-# Vostatek et al. ran one fixed model of Sofka's method, and the cascade is slow to train.
-DEFAULT_METHODS, DEFAULT_MODELS = ("fabc", "soares", "bankhead", "nguyen"), ("cascade", "sofka")
+# Vostatek et al. ran one fixed model of Sofka's method, the cascade is slow to train, and unet is
+# most often used as it is shipped.
+DEFAULT_METHODS, DEFAULT_MODELS = ("fabc", "soares", "bankhead", "nguyen"), ("unet", "cascade", "sofka")
 PAGE, TABLES = "report.html", ("summary", "subsets", "paired", "transfer", "scores")
 FILES = (PAGE, *(f"{table}.csv" for table in TABLES))
 MAX_REPEATS = 1000
@@ -61,7 +62,7 @@ def compare(
 ) -> Comparison:
     """Train methods on each data set, and score them and finished models on its test images.
 
-    No model is scored on a subject that it trained on. With neither methods nor models, all six take part.
+    No model is scored on a subject that it trained on. With neither methods nor models, all seven take part.
 
     Parameters
     ----------

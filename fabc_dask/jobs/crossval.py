@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass
 
+import numpy as np
+
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.registry import make_method, method_type
 from fabc_dask.report.evaluation import Evaluation
@@ -36,11 +38,12 @@ class CrossValidation(Evaluation):
 def crossval(
     store: Store,
     *,
-    method: MethodName,
+    method: MethodName = "unet",
     folds: int | None = None,
     seed: Seed = 0,
     split: Name | None = None,
     parameters: Parameters | None = None,
+    include_training: bool = False,
     out: OutputFolder | None = None,
     roc: OutputFile | None = None,
     workers: int | None = None,
@@ -53,7 +56,7 @@ def crossval(
     store : path or xarray.Dataset
         A store of labelled images.
     method : str
-        The method to train.
+        The method to train. `unet` adapts the shipped network.
     folds : int, optional
         The number of folds. By default, one for each subject.
     seed : int
@@ -61,7 +64,9 @@ def crossval(
     split : str, optional
         Only the images of this split.
     parameters : dict, optional
-        Set a parameter of the method, such as rounds=200.
+        Set a parameter of the method, such as trees=100.
+    include_training : bool
+        With `unet`, also score the images and subjects that the shipped network trained on.
     out : path, optional
         Keep the folds, models, masks and scores here. A rerun resumes.
     roc : path, optional
@@ -87,8 +92,12 @@ def crossval(
     images, folder = open_labelled(store, split), None if out is None else Folder.at(out)
     if roc is not None:
         check_plot_path(roc)
-    fold_of = images.folds(folds, seed)
-    index, notes = images.index.assign(fold=fold_of), list(images.notes)
+    scored, trained_on = images, list[str]()
+    if start := images.starting_model(unfitted):
+        scored, trained_on = images.for_scoring(start, include_training=include_training)
+    fold_of = np.full(len(images), -1)  # What is not scored may train every fold.
+    fold_of[~images.table.index.isin(trained_on)] = scored_folds = scored.folds(folds, seed)
+    index, notes = scored.index.assign(fold=scored_folds), list(scored.notes)
     if unknown := int((index["subject"] == "").sum()):
         notes.append(
             f"The subject is unknown for {unknown} of {len(index)} images. Each counts as its own subject, "
@@ -115,8 +124,9 @@ def crossval(
                 if key in study.records and not folder.exists(mask):
                     del study.records[key]
         keep = (lambda i, mask: write_png(folder, masks[i], mask)) if folder else None
-        assessments = assess_images(study, images, [models[fold] for fold in fold_of], keys, keep)
-        evaluation = Evaluation.collect(index, assessments, {"unlabelled": images.unlabelled}, notes)
+        assessments = assess_images(study, scored, [models[fold] for fold in scored_folds], keys, keep)
+        left_out = {"unlabelled": images.unlabelled} | ({"trained_on": trained_on} if start else {})
+        evaluation = Evaluation.collect(index, assessments, left_out, notes)
         if folder:
             write_table(folder, SCORES, evaluation.images)
             folder.write(SUMMARY, evaluation.to_json().encode())

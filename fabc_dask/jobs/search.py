@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -119,8 +120,10 @@ def search(
         model = tuning.model(best.fitted)  # Even one that learns nothing has been tuned to these images.
         test, notes = None, [*images.notes, *[IN_SAMPLE_NOTE] * (held_out is None)]
         if held_out is not None:
+            held_out, seen = replace(held_out, notes=[]).for_scoring(model, include_training=False)
+            left_out = {"unlabelled": images.unlabelled} | ({"trained_on": seen} if seen else {})
             assessments = assess_images(study, held_out, [model] * len(held_out))
-            test = Evaluation.collect(held_out.index, assessments, {"unlabelled": images.unlabelled}, [])
+            test = Evaluation.collect(held_out.index, assessments, left_out, held_out.notes)
         result = Search(table.reset_index(drop=True), model, test, notes)
         as_text = result.points.map(lambda value: str(list(value)) if isinstance(value, tuple) else value)
         as_text = as_text.astype({name: "string" for name in grid if as_text[name].dtype == object})

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.registry import make_method
 from fabc_dask.runtime.cluster import Cluster
@@ -12,33 +16,47 @@ from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import MethodName, Name, NewModel, Parameters, Stores
 from fabc_dask.store.models import check_model_path, save_model
 from fabc_dask.tuning.study import fit_models
+from fabc_dask.tuning.verdict import Verdict, against_shipped
 
 
-@command(
-    says=lambda model, given: f"Trained {model.method} on {len(model.training_images)} images: {given['out']}"
-)
+@dataclass(frozen=True, eq=False, repr=False)
+class Trained(Model):
+    """A model, and if it adapts a shipped one, the `verdict` on whether it does better."""
+
+    verdict: Verdict | None = None
+
+
+def _says(model: Trained, given: Mapping[str, Any]) -> str:
+    done = f"Trained {model.method} on {len(model.training_images)} images: {given['out']}"
+    return f"{done}\n{model.verdict}" if model.verdict else done
+
+
+@command(says=_says)
 def train(
     stores: Stores,
     *,
-    method: MethodName = "cascade",
+    method: MethodName = "unet",
     split: Name | None = None,
     parameters: Parameters | None = None,
+    check: bool = True,
     out: NewModel | None = None,
     workers: int | None = None,
     cluster: Cluster | None = None,
-) -> Model:
-    """Fit a method to the labelled images of one or more stores.
+) -> Trained:
+    """Adapt the shipped network, or fit another method, to the labelled images of one or more stores.
 
     Parameters
     ----------
     stores : path or xarray.Dataset, or a list of them
         Stores of labelled images.
     method : str
-        The method to train.
+        The method to train. `unet` adapts the shipped network to these images.
     split : str, optional
         Train on this split, or on 'all'. By default, on images whose split is 'training' or empty.
     parameters : dict, optional
-        Set a parameter of the method, such as rounds=200.
+        Set a parameter of the method, such as trees=100.
+    check : bool
+        With `unet`, find out by cross-validation whether adapting beats the shipped model.
     out : path, optional
         The model file to write.
     workers : int, optional
@@ -49,6 +67,7 @@ def train(
     Returns
     -------
     Model
+        Its `verdict` has the result of the check, or is None.
 
     Examples
     --------
@@ -64,6 +83,7 @@ def train(
         logger.warning("%s", note)
     with open_study([images], cluster) as study:
         [model] = fit_models(study, images, unfitted)
-    if out is not None:
-        save_model(model, out)
-    return model
+        if out is not None:
+            save_model(model, out)
+        verdict = against_shipped(study, images, unfitted) if check else None
+    return Trained(model.fitted, model.training_images, model.training_subjects, verdict)

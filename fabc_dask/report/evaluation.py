@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fabc_dask.scoring.assessment import FIGURES, Assessment
+from fabc_dask.scoring.assessment import ANATOMY_FIGURES, FIGURES, Assessment
 from fabc_dask.scoring.overlap import Confusion
 from fabc_dask.scoring.roc import FALSE_POSITIVE_RATES, area_of_histogram
 
@@ -17,6 +17,8 @@ SHORT_HEADINGS = {
     "specificity": "spec.",
     "accuracy": "acc.",
     "accuracy_frame": "frame acc.",
+    "artery_vein_accuracy": "a/v acc.",
+    "disc_dice": "disc dice",
 }
 
 
@@ -26,6 +28,7 @@ class Evaluation:
 
     `images` and `second_observer` have a row for each image, the latter only where there is such a label.
     `pooled` counts all pixels together. `roc` has each image's true positive rates, by false positive rate.
+    `images` has `artery_vein_accuracy` and `disc_dice` if any image has such a label.
     """
 
     images: pd.DataFrame
@@ -44,7 +47,7 @@ class Evaluation:
         notes: list[str],
     ) -> "Evaluation":
         """Join each image's row of `index` to its assessment."""
-        figures = pd.DataFrame([each.figures for each in assessments], index.index)[list(FIGURES)]
+        figures = pd.DataFrame([each.figures for each in assessments], index.index, FIGURES, float)
         second = {name: each.second_observer for name, each in zip(index.index, assessments, strict=True)}
         second_observer = pd.DataFrame.from_dict(
             {name: row for name, row in second.items() if row},
@@ -52,22 +55,36 @@ class Evaluation:
             columns=list(FIGURES[1:]),
             dtype=float,
         )
-        confusion = Confusion(*map(sum, zip(*(each.confusion for each in assessments), strict=True)))
-        area = area_of_histogram(np.sum([each.score_histogram for each in assessments], axis=0))
+        pooled = {}
+        if assessments:
+            confusion = Confusion(*map(sum, zip(*(each.confusion for each in assessments), strict=True)))
+            area = area_of_histogram(np.sum([each.score_histogram for each in assessments], axis=0))
+            pooled = {"auc": area, **confusion.figures()}
         rates = pd.Index(FALSE_POSITIVE_RATES, name="false_positive_rate")
         return cls(
             pd.concat([index, figures], axis=1),
             second_observer.rename_axis("image"),
-            pd.Series({"auc": area, **confusion.figures()}),
-            pd.DataFrame([each.true_positive_rates for each in assessments], index.index, rates).T,
+            pd.Series(pooled, dtype=float),
+            pd.DataFrame([each.true_positive_rates for each in assessments], index.index, rates, float).T,
             left_out,
             notes,
         )
 
+    def with_anatomy(self, index: pd.DataFrame, figures: pd.DataFrame) -> "Evaluation":
+        """With more `figures`, of these or other images. `index` describes them all."""
+        if figures.empty:
+            return self
+        rows = index[index.index.isin([*self.images.index, *figures.index])]
+        return replace(self, images=rows.join([self.images[list(FIGURES)], figures]))
+
+    @property
+    def _figures(self) -> pd.DataFrame:
+        return self.images[[name for name in (*FIGURES, *ANATOMY_FIGURES) if name in self.images]]
+
     @property
     def means(self) -> pd.Series:
-        """The mean of each figure over the images."""
-        return self.images[list(FIGURES)].mean()
+        """The mean of each figure over the images that have it."""
+        return self._figures.mean()
 
     def to_json(self) -> str:
         """One object: the means at the top level, and each image's own under `images`."""
@@ -93,11 +110,14 @@ class Evaluation:
         overall = {f"mean of {len(self.images)}": self.means, "pixels pooled": self.pooled}
         if len(self.second_observer):
             overall[f"second observer ({len(self.second_observer)})"] = self.second_observer.mean()
-        table = pd.concat([self.images[list(FIGURES)], pd.DataFrame(overall).T])
+        table = (
+            pd.concat([self._figures, pd.DataFrame(overall).T]).dropna(how="all").dropna(how="all", axis=1)
+        )
         if len(self.second_observer):
             table["2nd obs. dice"] = self.second_observer["dice"]
         text = table.rename(columns=SHORT_HEADINGS).to_string(float_format="%.4f".__mod__, na_rep="")
-        return "\n".join([text, "Inside the field of view, except the frame accuracy.", *self.notes])
+        legend = ["Inside the field of view, except the frame accuracy."] if len(self.pooled) else []
+        return "\n".join([text, *legend, *self.notes])
 
 
 def _plain(table: pd.Series | pd.DataFrame, **options: Any) -> Any:

@@ -22,7 +22,7 @@ def roc_figure(evaluation: Evaluation) -> Figure:
     if len(second := evaluation.second_observer):
         axes.plot(1 - second["specificity"], second["sensitivity"], "x", color="C3", label="Second observer")
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="False positive rate", ylabel="True positive rate")
-    axes.set_title(f"ROC inside the field of view, {len(evaluation.images)} images")
+    axes.set_title(f"ROC inside the field of view, {roc.shape[1]} images")
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
     return figure

@@ -15,8 +15,16 @@ import xarray as xr
 
 from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.scoring.subjects import Roster
-from fabc_dask.store.dataset import LabelledImage, open_dataset, read_image
+from fabc_dask.store.dataset import (
+    AnatomyLabels,
+    LabelledImage,
+    has_label,
+    open_dataset,
+    read_anatomy,
+    read_image,
+)
 from fabc_dask.store.folder import Location, absolute
+from fabc_dask.store.models import starting_model
 from fabc_dask.tuning.images import LabelledImages, OpenStore, some_names
 
 Store = Location | xr.Dataset
@@ -24,8 +32,13 @@ ALL_SPLITS = "all"
 COLUMNS = ("image", "split", "subject", "subset", "digest", "label_digest")
 
 
-def open_labelled(stores: Store | Sequence[Store], split: str | None) -> LabelledImages:
-    """The images of `split`, or of all splits, that the first observer has labelled."""
+def open_labelled(
+    stores: Store | Sequence[Store], split: str | None, *, anatomy: bool = False
+) -> LabelledImages:
+    """The images of `split`, or of all splits, whose vessels the first observer has labelled.
+
+    With `anatomy`, also those that have only another label. The table has a column for each kind.
+    """
     given = [stores] if isinstance(stores, str | os.PathLike | xr.Dataset) else list(stores)
     if not given:
         raise FabcError("no store was given")
@@ -39,8 +52,10 @@ def open_labelled(stores: Store | Sequence[Store], split: str | None) -> Labelle
         table = pd.DataFrame(columns).assign(
             store=number,
             place=np.arange(dataset.sizes["image"]),
-            labelled=np.asarray(dataset["labelled"].values[:, :1].any(axis=1)),
+            vessels=np.asarray(dataset["labelled"].values[:, :1].any(axis=1)),
+            **{kind: has_label(dataset, kind) for kind in AnatomyLabels._fields},
         )
+        table["labelled"] = table[["vessels", *(AnatomyLabels._fields if anatomy else ())]].any(axis=1)
         if len(given) > 1:  # Without its folder: the names go into model files, which people share.
             table["image"] = f"{PurePath(title).name}:" + table["image"]
         if split is not None and (wanted := split.lower()) != ALL_SPLITS:
@@ -50,12 +65,16 @@ def open_labelled(stores: Store | Sequence[Store], split: str | None) -> Labelle
                 raise FabcError(f"{title} has no split {split!r} (its splits: {has})")
             table = table[table["split"] == wanted]
         if not table["labelled"].any():
-            raise FabcError(f"{title} has no labelled image" + (f" in the split {split!r}" if split else ""))
+            where = f" in the split {split!r}" if split else ""
+            only = ": it has only labels of the anatomy, and this needs vessels" * bool(table["disc"].any())
+            raise FabcError(f"{title} has no labelled image{where}{only}")
         tables.append(table)
     table = pd.concat(tables).set_index("image")
     unlabelled = list(table.index[~table["labelled"]])
     notes = [f"Left out for lack of a label: {len(unlabelled)} ({some_names(unlabelled)})."]
-    return LabelledImages(opened, table[table["labelled"]], unlabelled, notes if unlabelled else [])
+    return LabelledImages(
+        opened, table[table["labelled"]], unlabelled, notes if unlabelled else [], starting_model
+    )
 
 
 def unread(images: LabelledImages, position: int) -> xr.Dataset:
@@ -72,11 +91,16 @@ def reading(image: xr.Dataset) -> Iterator[LabelledImage]:
         raise FabcError(f"{image['image'].item()}: {error}") from None
 
 
-def on_image(function: Callable[..., Any], images: LabelledImages, position: int) -> Callable[..., Any]:
-    """A task that calls `function` with a photograph, its field of view and labels, and its arguments."""
-    return partial(_read_and_call, function, unread(images, position))
+def on_image(
+    function: Callable[..., Any], images: LabelledImages, position: int, *, anatomy: bool = False
+) -> Callable[..., Any]:
+    """A task that calls `function` with a photograph, its field of view and labels, and its arguments.
+
+    The labels are the observers' vessels, or with `anatomy` the types and the disc.
+    """
+    return partial(_read_and_call, function, unread(images, position), anatomy)
 
 
-def _read_and_call(function: Callable[..., Any], image: xr.Dataset, *args: Any) -> Any:
-    with reading(image) as read:
-        return function(*read, *args)
+def _read_and_call(function: Callable[..., Any], image: xr.Dataset, anatomy: bool, *args: Any) -> Any:
+    with reading(image) as (photograph, fov, labels):
+        return function(photograph, fov, read_anatomy(image) if anatomy else labels, *args)

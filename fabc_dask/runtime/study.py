@@ -54,8 +54,10 @@ class ClusterStudy(Study):
 
         return self._results(description, numbers, lambda window: window.map(submit, numbers))
 
-    def on_image(self, function: Callable[..., Any], images: LabelledImages, position: int) -> Any:
-        return on_image(function, images, position)
+    def on_image(
+        self, function: Callable[..., Any], images: LabelledImages, position: int, *, anatomy: bool = False
+    ) -> Any:
+        return on_image(function, images, position, anatomy=anatomy)
 
     def send(self, value: Any) -> Future:
         return send(self.executor.client, value)

@@ -20,6 +20,8 @@ FIGURES = (
     "cldice",
     "accuracy_frame",
 )
+# Each is named after the label that it needs.
+ANATOMY_FIGURES = {"artery_vein_accuracy": "artery_vein", "disc_dice": "disc"}
 
 
 class Assessment(NamedTuple):

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fabc_dask.imaging.vessel_types import ARTERY, VEIN
+
 Mask = NDArray[np.bool_]
 
 
@@ -51,6 +53,22 @@ def centreline_dice(predicted: Mask, truth: Mask) -> float:
         return 0.0 if predicted.any() or truth.any() else math.nan
     precision, recall = truth[skeletonize(predicted)].mean(), predicted[skeletonize(truth)].mean()
     return float(2 * precision * recall / (precision + recall)) if precision + recall else 0.0
+
+
+def type_accuracy(found: NDArray[np.uint8] | None, truth: NDArray[np.uint8]) -> float:
+    """The share typed rightly, of the pixels that are found as vessel and labelled as artery or vein.
+
+    One that is found as a crossing is wrong, and so is an empty answer.
+    """
+    if found is None:
+        return 0.0
+    judged = (found > 0) & ((truth == ARTERY) | (truth == VEIN))
+    return float(np.mean(found[judged] == truth[judged])) if judged.any() else 0.0
+
+
+def dice(found: Mask | None, truth: Mask) -> float:
+    """Over the whole frame. An empty answer is wrong."""
+    return 0.0 if found is None else _ratio(2 * (found & truth).sum(), found.sum() + truth.sum())
 
 
 def _ratio(numerator: float, denominator: float) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,14 @@ FOV = plane("fov")
 LABEL = Pixels(
     "label", ("observer", "y", "x"), "bool", (1, CHUNK_SIDE, CHUNK_SIDE), (1, MAX_SIDE, MAX_SIDE), 0, "/"
 )
+ARTERY_VEIN, DISC = replace(plane("artery_vein"), dtype="uint8"), plane("disc")
+# In the order of `AnatomyLabels`. A store has such a variable only if one of its images has that label.
+ANATOMY = (ARTERY_VEIN, DISC)
+
+
+class AnatomyLabels(NamedTuple):
+    artery_vein: np.ndarray | None = None  # 1 artery, 2 vein, 3 crossing.
+    disc: np.ndarray | None = None
 
 
 class LabelledImage(NamedTuple):
@@ -103,12 +112,25 @@ def _digests(row: dict[str, Any]) -> list[str]:
     return [row.get("values", {}).get(name, "") for name in ("digest", "label_digest")]
 
 
+def has_label(dataset: xr.Dataset, kind: str) -> np.ndarray:
+    """Whether each image, or the one image, has the label `artery_vein` or `disc`."""
+    return dataset[f"has_{kind}"].values if kind in dataset else np.zeros(dataset["height"].shape, bool)
+
+
 def read_image(image: xr.Dataset) -> LabelledImage:
     """Read `dataset.isel(image=i)` at its own size, in the calling thread."""
+    observers = enumerate(image["labelled"].values)
+    labels = [_read(image, "label", observer=i) if has else None for i, has in observers]
+    return LabelledImage(_read(image, "photograph"), _read(image, "fov"), labels)
+
+
+def read_anatomy(image: xr.Dataset) -> AnatomyLabels:
+    """Read the labels of the types and of the disc, likewise."""
+    return AnatomyLabels(
+        *(_read(image, kind) if has_label(image, kind) else None for kind in AnatomyLabels._fields)
+    )
+
+
+def _read(image: xr.Dataset, name: str, **position: int) -> np.ndarray:
     crop = {"y": slice(int(image["height"])), "x": slice(int(image["width"]))}
-
-    def read(name: str, **position: int) -> np.ndarray:
-        return image.variables[name].isel({**crop, **position}).compute(scheduler="synchronous").values
-
-    labels = [read("label", observer=i) if has else None for i, has in enumerate(image["labelled"].values)]
-    return LabelledImage(read("photograph"), read("fov"), labels)
+    return image.variables[name].isel({**crop, **position}).compute(scheduler="synchronous").values

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from fabc_dask.store.arrays import GroupWriter
-from fabc_dask.store.dataset import FOV, LABEL, PHOTOGRAPH, LabelledImage, pixel_digest
+from fabc_dask.store.dataset import (
+    ANATOMY,
+    FOV,
+    LABEL,
+    PHOTOGRAPH,
+    AnatomyLabels,
+    LabelledImage,
+    pixel_digest,
+)
 from fabc_dask.store.features import STORED_FEATURES, StoredFeatures, declare_features
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.layout import Layout, Verdicts
@@ -26,13 +34,15 @@ DTYPES = {
 DESCRIPTIONS = ("split", "subject", "subset")
 
 
-def digests(image: LabelledImage) -> dict[str, str]:
+def digests(image: LabelledImage, anatomy: AnatomyLabels) -> dict[str, str]:
     last = max((observer for observer, label in enumerate(image.labels) if label is not None), default=-1)
     labels = image.labels[: last + 1]
+    if any(label is not None for label in anatomy):
+        labels += anatomy
     return {"digest": pixel_digest(image.photograph), "label_digest": pixel_digest(image.fov, *labels)}
 
 
-def write_image(folder: Folder, slot: int, image: LabelledImage) -> dict[str, Any]:
+def write_image(folder: Folder, slot: int, image: LabelledImage, anatomy: AnatomyLabels) -> dict[str, Any]:
     """Put an image in its slot, and return what the index holds about it."""
     for kind in STORED_FEATURES:
         folder.remove(kind.place(slot))
@@ -43,9 +53,17 @@ def write_image(folder: Folder, slot: int, image: LabelledImage) -> dict[str, An
         LABEL.write(folder, label[None], slot, observer)
     for earlier in set(folder.names(f"{LABEL.key}/c/{slot}")) - set(map(str, labels)):
         folder.remove(f"{LABEL.key}/c/{slot}/{earlier}")
+    kept = {}
+    for pixels, marks in zip(ANATOMY, anatomy, strict=True):
+        if marks is None:
+            folder.remove(pixels.file(slot))
+        else:
+            pixels.write(folder, marks, slot)
+            kept[f"has_{pixels.key}"] = 1
     height, width = image.fov.shape
     observers = " ".join(map(str, labels))
-    return {"height": height, "width": width, "labels": len(labels), "observers": observers, **digests(image)}
+    values = {"height": height, "width": width, "labels": len(labels), "observers": observers}
+    return values | kept | digests(image, anatomy)
 
 
 def _observers(text: str) -> list[int]:
@@ -61,11 +79,13 @@ class LabelledStore(Layout):
     def files(self, row: Row) -> list[str]:
         slot = row["slot"]
         labels = (LABEL.file(slot, observer) for observer in _observers(row["values"]["observers"]))
-        return [PHOTOGRAPH.file(slot), FOV.file(slot), *labels]
+        anatomy = (pixels.file(slot) for pixels in ANATOMY if f"has_{pixels.key}" in row["values"])
+        return [PHOTOGRAPH.file(slot), FOV.file(slot), *labels, *anatomy]
 
     def places(self, name: str, slot: int) -> list[str]:
         features = (kind.place(slot) for kind in STORED_FEATURES)
-        return [PHOTOGRAPH.file(slot), FOV.file(slot), f"{LABEL.key}/c/{slot}", *features]
+        anatomy = (pixels.file(slot) for pixels in ANATOMY)
+        return [PHOTOGRAPH.file(slot), FOV.file(slot), f"{LABEL.key}/c/{slot}", *features, *anatomy]
 
     def mend(self, folder: Folder, row: Row) -> Verdicts:
         values, slot = row["values"], row["slot"]
@@ -74,7 +94,8 @@ class LabelledStore(Layout):
         photograph, fov = (pixels.salvage(folder, shape, slot) for pixels in (PHOTOGRAPH, FOV))
         if photograph is not None and fov is not None:
             found = LabelledImage(photograph, fov, [None if label is None else label[0] for label in labels])
-            if digests(found).items() <= values.items():
+            anatomy = AnatomyLabels(*(pixels.salvage(folder, shape, slot) for pixels in ANATOMY))
+            if digests(found, anatomy).items() <= values.items():
                 return {}
         return {f"the pixels of {row['name']}": "lost"}
 
@@ -83,7 +104,8 @@ class LabelledStore(Layout):
 
     def publish(self, ledger: Ledger) -> None:
         more = dict.fromkeys(("observers", *(kind.name for kind in STORED_FEATURES)), "string")
-        table = Table(ledger, self.index, DTYPES | more, always=DESCRIPTIONS)
+        flags = {f"has_{pixels.key}": pixels for pixels in ANATOMY}
+        table = Table(ledger, self.index, DTYPES | more | dict.fromkeys(flags, "Int32"), always=DESCRIPTIONS)
         frame = table.largest("height", "width")
         lists = ledger.sql.execute("SELECT DISTINCT json_extract(line, '$.values.observers') FROM rows")
         observers = 1 + max((each for (text,) in lists for each in _observers(text or "")), default=0)
@@ -93,6 +115,13 @@ class LabelledStore(Layout):
         group.add_pixels(PHOTOGRAPH, (*frame, 3))
         group.add_pixels(FOV, frame)
         group.add_pixels(LABEL, (observers, *frame))
+        used = [flag for flag, largest in zip(flags, table.largest(*flags), strict=True) if largest]
+        for flag, pixels in flags.items():
+            if flag in used:
+                group.add_pixels(pixels, frame)
+            else:
+                for gone in (flag, pixels.key):
+                    ledger.folder.remove(gone)
         declared = declare_features(group, table, frame)
         for piece in table.pieces(IN_ARRAYS, "slot"):
             labelled = np.zeros((len(piece), observers), bool)
@@ -103,7 +132,9 @@ class LabelledStore(Layout):
                 stamps = piece.pop(kind.name)
                 if kind in declared:
                     group.add(f"has_{kind.name}", (stamps != "").to_numpy(bool), (self.index,))
-            group.add_piece(piece.drop(columns="labels"))
+            for flag in used:
+                group.add(flag, piece[flag].notna().to_numpy(), (self.index,))
+            group.add_piece(piece.drop(columns=["labels", *flags]))
         group.finish()
 
 

@@ -2,11 +2,13 @@
 
 import json
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from fabc_dask.errors import FabcError
 from fabc_dask.methods.model import Model, TrainingImage
+from fabc_dask.methods.protocol import Method
 from fabc_dask.methods.registry import make_method
 from fabc_dask.scoring.subjects import Cohort
 from fabc_dask.store.folder import Location, absolute, read_file, write_file
@@ -59,6 +61,16 @@ def load_model(model: Location | Model = DEFAULT_MODEL) -> Model:
         raise FabcError(f"{os.fspath(path)}: {error}") from None
     except (LookupError, TypeError, ValueError) as error:
         raise FabcError(f"{os.fspath(path)} is a damaged model file: {error!r}") from None
+
+
+def starting_model(method: Method) -> Model | None:
+    """The shipped model that training `method` adapts, if it does not start from nothing."""
+    return _shipped_unet() if method.name == "unet" else None
+
+
+@cache
+def _shipped_unet() -> Model:
+    return load_model("unet")
 
 
 def _check_numbers(content: dict[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from fabc_dask.methods.model import Model, TrainingImage
 from fabc_dask.methods.protocol import Method
 from fabc_dask.scoring.folds import assign_folds
 from fabc_dask.scoring.splits import may_train
-from fabc_dask.scoring.subjects import Roster, number_subjects
+from fabc_dask.scoring.subjects import Cohort, Roster, number_subjects
 
 NAMES_SHOWN = 10
 
@@ -32,13 +32,14 @@ class OpenStore(NamedTuple):
 class LabelledImages:
     """`table` has a row for each image, by name, with its `store` and its `place` there.
 
-    `notes` tell the user what was left out.
+    `notes` tell the user what was left out. `starting_model` gives the model that a method adapts, if any.
     """
 
     stores: Sequence[OpenStore]
     table: pd.DataFrame
     unlabelled: list[str]
     notes: list[str]
+    starting_model: Callable[[Method], Model | None]
 
     def __len__(self) -> int:
         return len(self.table)
@@ -77,13 +78,20 @@ class LabelledImages:
         """The model of a method that was fitted or tuned to these images."""
         images = (TrainingImage(str(name), digest) for name, digest in self.table["digest"].items())
         cohorts = (store.roster.cohort(places) for store, _, places in self._by_store())
-        return Model(fitted, tuple(images), tuple(cohort for cohort in cohorts if cohort.subjects))
+        known = [cohort for cohort in cohorts if cohort.subjects]
+        if start := self.starting_model(fitted):  # It has also learned from what that one saw.
+            known.append(Cohort("shipped", [], sorted(image.digest for image in start.training_images)))
+        return Model(fitted, tuple(images), tuple(known))
 
     def seen_by(self, model: Model) -> NDArray[np.bool_]:
         """For each image, whether the model trained on it or on its subject, under whatever name."""
-        digests, seen = [image.digest for image in model.training_images], np.zeros(len(self), bool)
+        return self.among([image.digest for image in model.training_images], model.training_subjects)
+
+    def among(self, digests: Collection[str], cohorts: Sequence[Cohort] = ()) -> NDArray[np.bool_]:
+        """For each image, whether its subject has a photograph among `digests`, or is in `cohorts`."""
+        seen = np.zeros(len(self), bool)
         for store, rows, places in self._by_store():
-            seen[rows] = store.roster.recognise(digests, model.training_subjects)[places]
+            seen[rows] = store.roster.recognise(digests, cohorts)[places]
         return seen
 
     def for_scoring(self, model: Model, *, include_training: bool) -> tuple[LabelledImages, list[str]]:
@@ -99,7 +107,8 @@ class LabelledImages:
                 "choose another split, or include training images"
             )
         left_out = self.table[seen]
-        same = left_out["digest"].isin([image.digest for image in model.training_images])
+        inherited = (cohort.photographs for cohort in model.training_subjects if not cohort.subjects)
+        same = left_out["digest"].isin({image.digest for image in model.training_images}.union(*inherited))
         reasons = {"them": same.sum(), "their subjects": (~same).sum()}
         notes = [f"Left out because the model trained on {why}: {n}." for why, n in reasons.items() if n]
         if subjects := list(filter(None, left_out["subject"].unique())):

@@ -52,8 +52,13 @@ class Study(ABC):
         """Make the call of each number, and yield the number with the result as it ends."""
 
     @abstractmethod
-    def on_image(self, function: Callable[..., Any], images: LabelledImages, position: int) -> Any:
-        """A function to call, which first passes `function` the photograph, field of view and labels."""
+    def on_image(
+        self, function: Callable[..., Any], images: LabelledImages, position: int, *, anatomy: bool = False
+    ) -> Any:
+        """A function to call, which first passes `function` the photograph, field of view and labels.
+
+        The labels are the observers' vessels, or with `anatomy` the types and the disc.
+        """
 
     @abstractmethod
     def send(self, value: Any) -> Handle:
@@ -97,13 +102,13 @@ def fit_models(
 
 
 def fit_folds(study: Study, images: LabelledImages, method: Method, fold_of: np.ndarray) -> list[Model]:
-    """A model for each fold, which has not seen that fold's images."""
+    """A model for each fold, which has not seen that fold's images. Those of fold -1 are in none."""
     held_out = members(fold_of)
     if not method.learns:
         return [Model(method)] * len(held_out)
 
     def fit(folds: list[int]) -> Iterable[tuple[int, Any]]:
-        size = round(len(images) * (1 - 1 / len(held_out)))
+        size = round(len(images) - np.count_nonzero(fold_of >= 0) / len(held_out))
         fitted = method.fit(study.training(images, [held_out[fold] for fold in folds], size))
         return zip(folds, (each.learned() for each in fitted), strict=True)
 

@@ -35,7 +35,7 @@ def eye():
 
 @pytest.fixture(scope="module")
 def adapted(eyes, client):
-    return fabc_dask.train(eyes, method="unet", parameters=SMALL)
+    return fabc_dask.train(eyes, parameters=SMALL, check=False)
 
 
 @pytest.mark.parametrize("style", [None, "chase"])

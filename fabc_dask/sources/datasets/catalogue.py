@@ -24,6 +24,8 @@ class Entry:
     split: str = ""
     subject: str = ""
     subset: str = ""
+    artery_vein: str | None = None
+    disc: str | None = None
 
 
 @dataclass

@@ -13,8 +13,10 @@ from fabc_dask.sources.decode.labels import hold_vessels
 from fabc_dask.sources.listing.walk import Source
 
 _IMAGE_WORDS = r"images?|imgs?|photos?|photographs?|originals?|fundus|raw"
+ARTERY_VEIN_WORDS = r"a[ _-]?v|arter(?:y|ies)[ _-]?(?:and[ _-]?)?veins?"
 _LABEL_WORDS = (
     r"labels?|manuals?|annotations?|ground[ _-]?truths?|gt|vessels?|segmentations?|segs?|targets?|av"
+    r"|av[ _-]?manual"
     r"|vessel[ _-]?(?:masks?|labels?|maps?)|observers?|graders?|ho"
 )
 _MASK_WORDS = r"masks?|fovs?|(?:fov|roi)[ _-]?masks?|rois?"
@@ -94,6 +96,31 @@ def pair_with_vessels(
     return {url: (urls.get(path), fov_masks.get(path)) for path, url in masks.items()}
 
 
+def pair_with_entries(catalogue: Catalogue, labels: Sequence[Source], words: str) -> dict[str, str]:
+    """By an entry's name, the URL of its label, whose folder or suffix may be one of the pattern `words`."""
+
+    def place(source: Source) -> Placed:
+        *folders, name = formats.stem(source.name).split("/")
+        if catalogue.layout != "folders":  # A public set's names have no folders.
+            folders = []
+        for depth, folder in enumerate(folders):
+            if (match := _ROLE_FOLDER.fullmatch(folder.lower())) and not match["image"]:
+                folders[depth] = match["before"] or match["after"] or ""
+            elif re.search(rf"(?:^|[ ._-])(?:{words})$", folder.lower()):
+                folders[depth] = _split_of(re.sub(r"[ ._-]", "/", folder) + "/")
+        return Placed(source, "/".join([*filter(None, folders), name]))
+
+    images = [Placed(Source(entry.name, entry.photograph, "", {}), entry.name) for entry in catalogue.entries]
+    suffix = re.compile(rf"[ ._-]+(?:{words})$|{_COMPANION_SUFFIX.pattern}")
+    return _Index(images, suffix).pair(list(map(place, labels)), catalogue.notes) if labels else {}
+
+
+def in_folder_of_images(folders: Sequence[str]) -> bool:
+    """Whether the last of these folders, in lower case, that is named for a role is named for images."""
+    roles = list(filter(None, map(_ROLE_FOLDER.fullmatch, folders)))
+    return bool(roles and roles[-1]["image"])
+
+
 def _place(source: Source) -> Placed:
     return Placed(source, formats.stem(source.name))
 
@@ -117,6 +144,8 @@ def _by_role(
             depth, match = roles[-1]
             folders[depth] = match["before"] or match["after"] or ""
             if match["label"]:
+                for outer, above in roles[:-1]:  # As in labels/vessels.
+                    folders[outer] = "" if above[0] == "labels" else folders[outer]
                 group = observers[int(match["ordinal"] or match["number"] or 1), ""]
             else:
                 group = images if match["image"] else masks
@@ -166,7 +195,8 @@ def _key(path: str) -> tuple[str, str]:
 class _Index:
     """Images by name, so that each label finds its own with a few look-ups."""
 
-    def __init__(self, images: Sequence[Placed]) -> None:
+    def __init__(self, images: Sequence[Placed], suffix: re.Pattern[str] = _COMPANION_SUFFIX) -> None:
+        self._suffix = suffix
         self._exact: dict[tuple[str | None, str], list[Placed]] = defaultdict(list)
         self._loose: dict[tuple[str | None, str], list[Placed]] = defaultdict(list)
         paths: dict[str, Placed] = {}
@@ -198,7 +228,7 @@ class _Index:
     def _candidates(self, path: str) -> Iterator[list[Placed] | None]:
         folder, name = _key(path)
         names = [name]
-        while (shorter := _COMPANION_SUFFIX.sub("", names[-1])) != names[-1]:
+        while (shorter := self._suffix.sub("", names[-1])) != names[-1]:
             names.append(shorter)
         names.append(_COMPANION_PREFIX.sub("", names[-1]))
         # A flat folder of labels may serve nested images, but test/1 is never the label of training/1.

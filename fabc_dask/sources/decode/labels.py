@@ -1,8 +1,8 @@
 """Labels of vessels and discs, and field-of-view masks, however they were saved."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ MAX_DISC_SHARE = 0.25
 
 _MASKS_LOOKED_AT = 5
 _MAX_CLASSES = 8
+_BLACK = 8
 _MAX_SHADED_SHARE = 0.25
 _MIN_FOV_SOLIDITY = 0.8
 _MIN_DISC_FILL = 0.5  # Of its bounding box, of which an ellipse fills 0.79.
@@ -62,16 +63,11 @@ def read_types(url: str, shape: tuple[int, ...]) -> np.ndarray:
 
 def read_disc(url: str, shape: tuple[int, ...]) -> np.ndarray:
     """Return the optic disc marked at `url`, filled or as a closed outline, as a boolean plane."""
-    from scipy.ndimage import binary_fill_holes, find_objects
-
     with naming(url):
         marks = _marks(_read(url, shape, "disc label"))
         if not marks.any():
             raise ImageError("the disc label is empty")
-        [box] = find_objects(marks.view(np.uint8))
-        disc = np.zeros_like(marks)
-        disc[box] = filled = binary_fill_holes(marks[box])
-        if disc.mean() > MAX_DISC_SHARE or filled.mean() < _MIN_DISC_FILL:
+        if (disc := _disc(marks)) is None:
             raise ImageError(
                 "the disc label is not one small, round region: is it inverted, or a label of something "
                 "else? The disc must be bright on black"
@@ -102,14 +98,42 @@ def read_fov_mask(url: str, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def hold_vessels(urls: Sequence[str]) -> bool:
-    """Tell "masks" of vessels from those of fields of view, by the majority of a few."""
+    """Tell "masks" of vessels from those of fields of view."""
+    return _most(urls, lambda _, marks: marks.mean() <= MAX_VESSEL_SHARE and _is_ragged(marks))
+
+
+def hold_types(urls: Sequence[str]) -> bool:
+    return _most(
+        urls,
+        lambda pixels, marks: marks.mean() <= MAX_VESSEL_SHARE and marked_types(pixels, marks) is not None,
+    )
+
+
+def hold_discs(urls: Sequence[str]) -> bool:
+    """A dark photograph's disc is as bright and round, but the rest of it is not black."""
+    return _most(
+        urls, lambda pixels, marks: _disc(marks) is not None and np.mean(pixels[~marks][:, 0] > _BLACK) < 0.05
+    )
+
+
+def _most(urls: Sequence[str], test: Callable[[np.ndarray, np.ndarray], Any]) -> bool:
+    """Whether the majority of a few files pass a test of their pixels and their marks."""
     votes = 0
     for url in urls[:: len(urls) // _MASKS_LOOKED_AT + 1]:
         with suppress(ImageError):  # Reading it for its image will say what is wrong.
-            marks = _marks(_read(url, None, "mask"))
+            marks = _marks(pixels := _read(url, None, "mask"))
             if marks.any():
-                votes += 1 if marks.mean() <= MAX_VESSEL_SHARE and _is_ragged(marks) else -1
+                votes += 1 if test(pixels, marks) else -1
     return votes > 0
+
+
+def _disc(marks: np.ndarray) -> np.ndarray | None:
+    """With its inside filled, if it is one small, round region."""
+    from scipy.ndimage import binary_fill_holes, find_objects
+
+    [box], disc = find_objects(marks.view(np.uint8)), np.zeros_like(marks)
+    disc[box] = binary_fill_holes(marks[box])
+    return disc if disc.mean() <= MAX_DISC_SHARE and disc[box].mean() >= _MIN_DISC_FILL else None
 
 
 def _vessels(pixels: np.ndarray, least: float) -> np.ndarray:
