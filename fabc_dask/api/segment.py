@@ -39,6 +39,7 @@ def segment(  # type: ignore[misc]  # The overloads leave the options to this si
     probabilities: bool | None = None,
     masks: bool | None = None,
     segments: bool | None = None,
+    remeasure: bool | None = None,
     readmit: bool | None = None,
     load: bool | None = None,
     timeout: float | None = None,
@@ -62,7 +63,7 @@ def segment(  # type: ignore[misc]  # The overloads leave the options to this si
         The photographs are angiograms.
     measurements : bool, optional
         Judge quality, and measure the vessels. By default, only an archive job does.
-    probabilities, masks, segments, readmit, load, timeout : optional
+    probabilities, masks, segments, remeasure, readmit, load, timeout : optional
         Only for an archive job: see `segment_files`.
     workers : int, optional
         Run on so many new processes. One photograph always runs in this thread.
@@ -95,6 +96,7 @@ def segment(  # type: ignore[misc]  # The overloads leave the options to this si
         probabilities=probabilities,
         masks=masks,
         segments=segments,
+        remeasure=remeasure,
         readmit=readmit,
         load=load,
         timeout=timeout,

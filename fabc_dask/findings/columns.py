@@ -23,6 +23,9 @@ def dtypes(*groups: Iterable[Column]) -> dict[str, str]:
     return {column.name: column.dtype for group in groups for column in group}
 
 
+# Rises whenever a release changes the value of any column. A table never mixes two.
+DEFINITIONS = 2
+
 TEXT, NUMBER = "string", "float64"  # Counts too are floats, since only those can be empty in Zarr.
 
 OUTCOME = (
@@ -33,6 +36,23 @@ OUTCOME = (
 PATHS = (
     Column("mask", TEXT, "", "The mask's path inside the output folder. In Zarr, `mask_path`"),
     Column("probability", TEXT, "", "The same for the probability map. In Zarr, `probability_path`"),
+)
+PICTURES = (
+    Column(
+        "artery_vein",
+        TEXT,
+        "",
+        "The path of the mask in colour: red for artery, blue for vein, green for a crossing",
+    ),
+    Column("disc", TEXT, "", "The path of a picture of the optic disc, white on black"),
+)
+LANDMARKS = (
+    Column("disc_x", NUMBER, "px", "The disc's centre, right of the centre of the top left pixel"),
+    Column("disc_y", NUMBER, "px", "The same, below it"),
+    Column("fovea_x", NUMBER, "px", "The fovea, right of that centre"),
+    Column("fovea_y", NUMBER, "px", "The same, below it"),
+    Column("eye_side", TEXT, "", "`left` or `right`"),
+    Column("centring", TEXT, "", "What the photograph is centred on: `disc`, `macula` or `other`"),
 )
 QUALITY = (
     Column("quality", TEXT, "", "`good`, `poor` or `ungradable`"),
@@ -98,7 +118,10 @@ SIZES = (
 DUPLICATES = (Column("duplicate_of", TEXT, "", "The first row with the same pixels"),)
 
 # In the order of the table, where a manifest's columns follow them.
-COLUMNS = {each.name: each for each in (*OUTCOME, *PATHS, *QUALITY, *MEASURED, *SIZES, *DUPLICATES)}
+COLUMNS = {
+    each.name: each
+    for each in (*OUTCOME, *PATHS, *PICTURES, *QUALITY, *LANDMARKS, *MEASURED, *SIZES, *DUPLICATES)
+}
 
 # Of the table of single vessel segments, after `source` and `segment`.
 SEGMENT_COLUMNS = (

@@ -6,11 +6,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from fabc_dask.anatomy.quality import NOT_FUNDUS, UNGRADABLE, Quality, judge
+from fabc_dask.anatomy.retina import Retina
+from fabc_dask.findings.anatomy import Anatomy, read_anatomy
 from fabc_dask.findings.columns import MEASURED, SEGMENT, dtypes
 from fabc_dask.imaging.fov import find_fov, fov_diameter
 from fabc_dask.vessels.centrelines import trace
 from fabc_dask.vessels.measurements import measure_lines
-from fabc_dask.vessels.quality import UNGRADABLE, Quality, judge, read_signs
 
 Mask = NDArray[np.bool_]
 
@@ -35,15 +37,16 @@ def _as_declared(summary: dict[str, float], segments: dict[str, np.ndarray]) -> 
 
 
 class Findings(NamedTuple):
+    anatomy: Anatomy
     measurements: Measurements
     quality: Quality | None = None
 
     def columns(self) -> dict[str, Any]:
         """The values for a table's row, to six figures. What could not be measured is left out."""
-        numbers, words = dict(self.measurements.summary), {}
+        numbers, words = dict(self.measurements.summary), self.anatomy.columns()
         if self.quality:
             numbers["quality_score"] = self.quality.score
-            words = {"quality": self.quality.grade, "quality_reasons": "; ".join(self.quality.reasons)}
+            words |= {"quality": self.quality.grade, "quality_reasons": "; ".join(self.quality.reasons)}
         return words | {name: float(f"{value:.6g}") for name, value in numbers.items() if np.isfinite(value)}
 
 
@@ -53,14 +56,29 @@ def examine(
     pixel_size_um: float | None = None,
     bright_vessels: bool = False,
 ) -> Findings:
-    """Judge a model's mask of a photograph, and measure it unless the photograph is ungradable."""
-    mask, fov, diameter = found.mask, found.fov, found.fov_diameter
-    lines = trace(mask, fov, diameter)
-    quality = judge(read_signs(photograph, fov, diameter, lines, bright_vessels=bright_vessels))
+    """Judge a photograph, find its anatomy around a mask, and measure that unless it is ungradable."""
+    fov, diameter = found.fov, found.fov_diameter
+    retina = Retina.of(photograph, fov, diameter, bright_vessels=bright_vessels)
+    quality = judge(retina)
+    anatomy = Anatomy(found.mask) if NOT_FUNDUS in quality.reasons else read_anatomy(retina, found.mask)
     if quality.grade == UNGRADABLE:
-        return Findings(_as_declared({}, {}), quality)
-    plane = _dark_vessels(photograph, bright_vessels)
-    return Findings(_as_declared(*measure_lines(lines, plane, mask, fov, diameter, pixel_size_um)), quality)
+        return Findings(anatomy, _as_declared({}, {}), quality)
+    return Findings(
+        anatomy, measure(photograph, fov, diameter, anatomy, pixel_size_um, bright_vessels), quality
+    )
+
+
+def measure(
+    photograph: NDArray[np.uint8],
+    fov: Mask,
+    diameter: float,
+    anatomy: Anatomy,
+    pixel_size_um: float | None = None,
+    bright_vessels: bool = False,
+) -> Measurements:
+    """Measure an anatomy as it is given, in a field of view of this `diameter`."""
+    mask, plane = anatomy.vessels, _dark_vessels(photograph, bright_vessels)
+    return _as_declared(*measure_lines(trace(mask, fov, diameter), plane, mask, fov, diameter, pixel_size_um))
 
 
 def measure_mask(
@@ -84,7 +102,7 @@ def measure_mask(
     summary, segments = measure_lines(trace(mask, frame, span), plane, mask, frame, span, pixel_size_um)
     shares = [name for name in summary if name == "vessel_density" or name.endswith("_fov")]
     unknown = dict.fromkeys(shares if fov is None else (), np.nan)
-    return Findings(_as_declared(summary | unknown, segments)), diameter
+    return Findings(Anatomy(mask), _as_declared(summary | unknown, segments)), diameter
 
 
 def _dark_vessels(photograph: NDArray[np.uint8], bright_vessels: bool) -> NDArray[np.uint8]:

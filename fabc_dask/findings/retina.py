@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from fabc_dask.imaging.fov import find_fov_and_rim, fov_diameter
+from fabc_dask.anatomy import retina
+from fabc_dask.anatomy.quality import UNGRADABLE, judge
+from fabc_dask.imaging.fov import find_fov_and_rim
 from fabc_dask.imaging.lettering import lettered_rows
-from fabc_dask.vessels.centrelines import trace
-from fabc_dask.vessels.quality import UNGRADABLE, judge, read_signs
 
 Mask = NDArray[np.bool_]
 NO_RETINA = "no retina was found in it"
@@ -30,8 +30,8 @@ def retina_only(photograph: NDArray[np.uint8], vessels: Mask, fov: Mask | None =
     """Every picture that leaves the package is made from this.
 
     The retina is what lies within the camera's rim, less any line of text that reaches it. A given `fov`
-    can only narrow that, since it may take in a corner. A picture without a rim is a retina only if its
-    `vessels` can be graded, and then loses its corners.
+    can only narrow that, since it may take in a corner. A picture without a rim is a retina only if it
+    can be graded, and then loses its corners.
     """
     area, has_rim = find_fov_and_rim(photograph)
     if not has_rim:
@@ -39,7 +39,7 @@ def retina_only(photograph: NDArray[np.uint8], vessels: Mask, fov: Mask | None =
         oval = np.zeros(area.shape, np.uint8)
         cv2.ellipse(oval, ((x + width / 2, y + height / 2), (width, height), 0), 1, cv2.FILLED)
         area &= oval.view(bool) & (
-            min(width, height) >= SMALLEST_RIMLESS and _can_be_graded(photograph, vessels, area)
+            min(width, height) >= SMALLEST_RIMLESS and _can_be_graded(photograph, area)
         )
     lettered = lettered_rows(photograph, area)
     if fov is not None:
@@ -51,8 +51,6 @@ def retina_only(photograph: NDArray[np.uint8], vessels: Mask, fov: Mask | None =
     return Retina(np.asarray(shown, np.uint8), vessels & area, area)
 
 
-def _can_be_graded(photograph: NDArray[np.uint8], vessels: Mask, fov: Mask) -> bool:
-    diameter = fov_diameter(fov)
-    lines = trace(vessels & fov, fov, diameter)
-    signs = (read_signs(photograph, fov, diameter, lines, bright_vessels=bright) for bright in (False, True))
-    return any(judge(each).grade != UNGRADABLE for each in signs)
+def _can_be_graded(photograph: NDArray[np.uint8], fov: Mask) -> bool:
+    copies = (retina.Retina.of(photograph, fov, bright_vessels=bright) for bright in (False, True))
+    return any(judge(copy).grade != UNGRADABLE for copy in copies)

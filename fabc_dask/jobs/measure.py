@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fabc_dask.findings.examine import measure_mask
 from fabc_dask.runtime.batch.engine import Summary
 from fabc_dask.runtime.batch.inputs import source_row
-from fabc_dask.runtime.batch.tables import as_inputs, fill_tables, results_layout, sizes
+from fabc_dask.runtime.batch.tables import as_inputs, fill_tables, present_definitions, results_layout, sizes
 from fabc_dask.runtime.batch.worker import on_pixels
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.runtime.progress import logger
@@ -40,6 +40,7 @@ def measure_files(
     fovs: InputFolder | None = None,
     segments: bool = False,
     bright_vessels: bool = False,
+    remeasure: bool = False,
     readmit: bool = False,
     load: Load = True,
     timeout: Seconds = 120.0,
@@ -62,6 +63,8 @@ def measure_files(
         Also write a table of single vessel segments.
     bright_vessels : bool
         The photographs are angiograms.
+    remeasure : bool
+        Measure an earlier release's results again, by today's definitions. The masks are kept.
     readmit : bool
         Let withdrawn photographs among the inputs back in.
     load : bool
@@ -92,6 +95,7 @@ def measure_files(
         {
             "output": "measurements",
             "format": RECORDS_FORMAT,
+            "definitions": present_definitions(),
             "photographs": photographs is not None,
             "fovs": fovs is not None,
             "segments": segments,
@@ -108,6 +112,7 @@ def measure_files(
         about={},
         also_reads=list(filter(None, companions)),
         readmit=readmit,
+        remeasure=remeasure,
         load=load,
         timeout=timeout,
         cluster=cluster,
@@ -156,7 +161,7 @@ class _Measure:
             findings, diameter = measure_mask(mask, photograph, fov, pixel_size_um, bright_vessels)
         values = sizes(mask, diameter) | _companions(photograph, fov, pixel_size_um) | findings.columns()
         claim.check()
-        return self.layout.write(claim.folder, row, values, {}, findings.measurements.segments)
+        return self.layout.write(claim.folder, row, values, {}, findings.measurements)
 
     def identify(self, row: Row) -> dict[str, Any]:
         mask, *companions = _read(row)

@@ -12,15 +12,24 @@ import cv2
 import numpy as np
 
 from fabc_dask.errors import FabcError
-from fabc_dask.findings.examine import examine
+from fabc_dask.findings.examine import Found, examine
+from fabc_dask.imaging.fov import find_fov, fov_diameter
 from fabc_dask.methods.model import Model
+from fabc_dask.methods.unet.method import in_style
 from fabc_dask.runtime.batch.engine import Summary
 from fabc_dask.runtime.batch.inputs import Input, list_rows, read_row
-from fabc_dask.runtime.batch.tables import A_DATAFRAME, as_inputs, fill_tables, results_layout, sizes
+from fabc_dask.runtime.batch.tables import (
+    A_DATAFRAME,
+    as_inputs,
+    fill_tables,
+    present_definitions,
+    results_layout,
+    sizes,
+)
 from fabc_dask.runtime.batch.worker import on_pixels
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.settings.command import command
-from fabc_dask.settings.kinds import DEFAULT_OUT, AnyModel, Inputs, Load, NewResults, Seconds
+from fabc_dask.settings.kinds import DEFAULT_OUT, AnyModel, Inputs, Load, NewResults, Seconds, Style
 from fabc_dask.store import urls
 from fabc_dask.store.dataset import pixel_digest
 from fabc_dask.store.folder import Folder, Location
@@ -48,11 +57,13 @@ def segment_files(
     out: NewResults = DEFAULT_OUT,
     *,
     model: AnyModel | None = None,
+    style: Style | None = None,
     probabilities: bool | None = None,
     masks: bool | None = None,
     measurements: bool | None = None,
     segments: bool | None = None,
     bright_vessels: bool | None = None,
+    remeasure: bool = False,
     readmit: bool = False,
     load: Load = True,
     timeout: Seconds = 120.0,
@@ -71,6 +82,8 @@ def segment_files(
         The folder for results. A rerun resumes there.
     model : str, path or Model
         A model file, or the name of a shipped model.
+    style : str
+        Draw vessels as the observers of this public set did, to compare with published figures.
     probabilities : bool
         Also write each probability map as a grey PNG.
     masks : bool
@@ -81,6 +94,8 @@ def segment_files(
         Also write a table of single vessel segments.
     bright_vessels : bool
         The photographs are angiograms.
+    remeasure : bool
+        Measure an earlier release's results again, by today's definitions. The masks are kept.
     readmit : bool
         Let withdrawn photographs among the inputs back in.
     load : bool
@@ -111,18 +126,20 @@ def segment_files(
         raise FabcError("a table of segments needs the measurements")
     given = as_inputs(() if inputs is None else inputs) or _last_inputs(folder, last_run)
     name, loaded = _choose_model(model, folder, earlier, last_run)
-    layout = results_layout(
-        {"output": "results", "format": RECORDS_FORMAT, "model": loaded.digest, **switches}
-    )
+    style = style or earlier.get("style")
+    settings = {"output": "results", "format": RECORDS_FORMAT, "model": loaded.digest, "style": style}
+    definitions = present_definitions() if switches["measurements"] else None
+    layout = results_layout({**settings, **switches, "definitions": definitions})
     return fill_tables(
         "segment",
         given,
         list_rows(given, folder),
-        _Segment(loaded, layout),
+        _Segment(in_style(loaded, style), layout),
         layout,
         folder,
         about={"model": name, "method": loaded.method},
         readmit=readmit,
+        remeasure=remeasure,
         load=load,
         timeout=timeout,
         cluster=cluster,
@@ -152,6 +169,13 @@ def _choose_model(
     raise FabcError(f"the model that {folder.url} was made with{was}: give it with --model")
 
 
+@dataclass
+class _Kept:
+    mask: np.ndarray
+    fov: np.ndarray
+    fov_diameter: float
+
+
 @dataclass(frozen=True)
 class _Segment:
     model: Model
@@ -160,19 +184,26 @@ class _Segment:
 
     def run(self, row: Row, claim: Claim) -> dict[str, Any]:
         photograph, fov, pixel_size_um = given = read_row(row)
-        settings, segments = self.layout.settings, None
+        settings, measurements = self.layout.settings, None
+        values = sizes(photograph) | {name: value for name, value in _besides_pixels(given).items() if value}
+        mask = self.layout.kept_mask(claim.folder, row, values)
         with on_pixels():
-            found = self.model.segment(photograph, fov, bright_vessels=settings["bright_vessels"])
-            planes: dict[str, np.ndarray] = {"mask": found.mask}
-            if settings["probabilities"]:
-                planes["probability"] = cv2.convertScaleAbs(found.probability(), alpha=255)
-            values = sizes(photograph, found.fov_diameter)
-            values |= {name: value for name, value in _besides_pixels(given).items() if value}
+            found: Found
+            planes: dict[str, np.ndarray] = {}
+            if mask is None:
+                found = self.model.segment(photograph, fov, bright_vessels=settings["bright_vessels"])
+                if settings["probabilities"]:
+                    planes["probability"] = cv2.convertScaleAbs(found.probability(), alpha=255)
+            else:
+                fov = find_fov(photograph) if fov is None else fov
+                found = _Kept(mask, fov, fov_diameter(fov))
+            planes["mask"], values["fov_diameter"] = found.mask, float(found.fov_diameter)
             if settings["measurements"]:
                 findings = examine(photograph, found, pixel_size_um, settings["bright_vessels"])
-                values, segments = values | findings.columns(), findings.measurements.segments
+                values, measurements = values | findings.columns(), findings.measurements
+                planes |= findings.anatomy.planes()
         claim.check()
-        return self.layout.write(claim.folder, row, values, planes, segments)
+        return self.layout.write(claim.folder, row, values, planes, measurements)
 
     def identify(self, row: Row) -> dict[str, Any]:
         given = read_row(row)

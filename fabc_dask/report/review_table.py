@@ -9,8 +9,8 @@ import pandas as pd
 from pyarrow import default_memory_pool
 from pyarrow.parquet import ParquetFile
 
+from fabc_dask.anatomy.quality import GRADES
 from fabc_dask.findings.columns import MEASURED, SIZES
-from fabc_dask.vessels.quality import GRADES
 
 MOST_ROWS, MOST_CELLS = 200_000, 3_000_000  # That a browser is given.
 CELLS_AT_ONCE = 100_000

@@ -6,11 +6,12 @@ import enum
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Union
+from typing import TYPE_CHECKING, Annotated, Any, Union, get_args
 
 from annotated_types import Ge, Gt
 
 from fabc_dask.methods.registry import METHODS
+from fabc_dask.methods.unet.styles import StyleName
 from fabc_dask.settings import pairs
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ AnyModel = Annotated[_Model, Role.INPUT | Role.MODEL, Option("MODEL")]
 AnyModels = Annotated[Sequence[_Model], Role.INPUT | Role.MODEL, Option("MODEL", "--model")]
 NewModel = Annotated[Location, Role.OUTPUT, Option("MODEL", required=True)]
 MethodName = Annotated[str, Option(choices=METHODS)]
+Style = Annotated[str, Option(choices=get_args(StyleName))]
 MethodNames = Annotated[Sequence[str], Option(flag="--method", choices=METHODS)]
 Parameters = Annotated[Mapping[str, Any], Option("NAME=VALUE", "--set", parse=pairs.parameters)]
 ParametersByMethod = Annotated[

@@ -29,6 +29,11 @@ class Layout(ABC):
     # Whether a name stands for one image, wherever its file is. Another image of that name is refused.
     goes_by_name = False
 
+    @property
+    def definitions(self) -> str | None:
+        """Stands for how values are found. A row whose values have other `definitions` is done again."""
+        return None
+
     @abstractmethod
     def table(self, ledger: Ledger) -> Table:
         """The rows as users see them."""

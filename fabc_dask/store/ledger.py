@@ -63,6 +63,7 @@ class Row(TypedDict):
     values: NotRequired[dict[str, Any]]  # What the task found.
     outputs: NotRequired[str]  # A stamp of the files that were written for it.
     was: NotRequired[str]  # Until it is done again: the digest of the pixels that those files show.
+    remeasure: NotRequired[bool]  # Those files are sound, and only its definitions are outdated.
     moving: NotRequired[Place]
     look: NotRequired[Look]
 

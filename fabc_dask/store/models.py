@@ -16,7 +16,7 @@ from fabc_dask.store.folder import Location, absolute, read_file, write_file
 FORMAT, FORMAT_VERSION = "fabc-dask model", 1
 SHIPPED = Path(__file__).with_name("shipped")
 DEEPEST, LARGEST = 16, 3.4e38
-DEFAULT_MODEL = "cascade"
+DEFAULT_MODEL = "unet"
 
 
 def shipped_models() -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 from fabc_dask.errors import ImageError
 from fabc_dask.store.folder import Folder
 
+TYPE_COLOURS = (0, 0, 0, 255, 0, 0, 0, 0, 255, 0, 255, 0)  # Nothing, artery, vein and crossing.
 END = 12  # The length of the chunk that closes every PNG file.
 
 
@@ -59,6 +60,20 @@ def png_bytes(plane: np.ndarray) -> bytes:
     # Runs of black and white pack smaller and faster as they are than as differences.
     options = [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE] if plane.dtype == bool else []
     return _seal(cv2.imencode(".png", pixels, options)[1].tobytes())
+
+
+def label_png_bytes(labels: np.ndarray) -> bytes:
+    """A boolean plane as black and white, or types of vessel in their colours.
+
+    With so few bits a pixel, there is a tenth as much to compress.
+    """
+    from PIL import Image
+
+    picture, file = Image.fromarray(labels), io.BytesIO()
+    if labels.dtype != bool:
+        picture.putpalette(TYPE_COLOURS)
+    picture.save(file, "PNG", compress_level=1)
+    return _seal(file.getvalue())
 
 
 def remove_png(folder: Folder, key: str) -> None:

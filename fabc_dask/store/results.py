@@ -14,13 +14,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fabc_dask.errors import FabcError
-from fabc_dask.findings.columns import DUPLICATES, MEASURED, PATHS, QUALITY, SIZES, dtypes
+from fabc_dask.findings.columns import (
+    DUPLICATES,
+    LANDMARKS,
+    MEASURED,
+    PATHS,
+    PICTURES,
+    QUALITY,
+    SIZES,
+    dtypes,
+)
 from fabc_dask.store import png, segments
 from fabc_dask.store.arrays import ROWS_PER_CHUNK, GroupWriter, plane
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.layout import Layout, Verdicts
 from fabc_dask.store.ledger import Ledger, Row
-from fabc_dask.store.migrations import kept_columns
+from fabc_dask.store.migrations import COLUMNS_OF_FORMAT_1, kept_columns
 from fabc_dask.store.settings import RUN, read_run
 from fabc_dask.store.spreadsheet import csv_bytes, csv_part, write_csv_and_parquet
 from fabc_dask.store.table import IN_ARRAYS, Table
@@ -28,11 +37,14 @@ from fabc_dask.store.table import IN_ARRAYS, Table
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fabc_dask.findings.examine import Measurements
+
 SEGMENTED = "results"  # The kind of journal.
 
 ZARR, CSV, PARQUET = "results.zarr", "results.csv", "results.parquet"
 PASSED_OVER, REPORT, SET_ASIDE = "passed_over.csv", "report.html", "set-aside"
-PNG_FOLDERS = {"mask": "masks", "probability": "probabilities"}  # By the column that holds the path.
+# By the column that holds the path.
+PNG_FOLDERS = {"mask": "masks", "probability": "probabilities", "artery_vein": "artery_vein", "disc": "discs"}
 NAMES = (ZARR, CSV, PARQUET, PASSED_OVER, RUN, REPORT, segments.SEGMENTS, *PNG_FOLDERS.values())
 
 MASK = plane(f"{ZARR}/mask")
@@ -76,6 +88,10 @@ def _salvage_mask(folder: Folder, row: Row) -> np.ndarray | None:
     return mask if mask is not None and values.get("mask_crc") in (None, _checksum(mask)) else None
 
 
+def _literal(text: str | None) -> str:
+    return "NULL" if text is None else f"CAST(x'{text.encode().hex()}' AS TEXT)"
+
+
 def _checksum(mask: np.ndarray) -> int:
     return zlib.crc32(np.packbits(mask).data)
 
@@ -106,14 +122,40 @@ class Results(Layout):
         return self.settings["output"] == "results"
 
     @property
+    def definitions(self) -> str | None:
+        return self.settings.get("definitions")
+
+    @property
     def png_columns(self) -> list[str]:
-        return [column for column, name in PNG_FOLDERS.items() if self.settings.get(name)]
+        """Those that every finished row has."""
+        return [column for column in dtypes(PATHS) if self.settings.get(PNG_FOLDERS[column])]
+
+    @property
+    def anatomy_columns(self) -> list[str]:
+        """Those that a row has if its values say so."""
+        return list(dtypes(PICTURES)) if self.definitions and self.settings.get("masks") else []
 
     def table(self, ledger: Ledger) -> Table:
-        judged = QUALITY + MEASURED if self.settings.get("measurements") else ()
-        groups = (PATHS, judged) if self.has_masks else (MEASURED,)
-        columns = dtypes(*groups, SIZES, DUPLICATES)
-        return Table(ledger, self.index, columns, kept_columns(ledger.folder), self._derive)
+        found = dtypes(*[PICTURES, QUALITY] * self.has_masks, LANDMARKS, MEASURED)
+        if not self.definitions:  # Nothing is measured, or format 1 measured it.
+            measured = self.settings.get("measurements", True)
+            found = {name: found[name] for name in found if measured and name in COLUMNS_OF_FORMAT_1}
+        columns = dtypes(PATHS * self.has_masks) | found | dtypes(SIZES, DUPLICATES)
+        sizes = ", ".join(f"'{name}', json_extract(line, '$.values.{name}')" for name in dtypes(SIZES))
+        line = f"iif({self._is_present}, line, json_set(line, '$.values', json_object({sizes})))"
+        return Table(ledger, self.index, columns, kept_columns(ledger.folder), self._derive, line=line)
+
+    @property
+    def _is_present(self) -> str:
+        """SQL for whether a row was measured by the folder's definitions. Other values are not shown."""
+        return f"json_extract(line, '$.values.definitions') IS {_literal(self.definitions)}"
+
+    def kept_mask(self, folder: Folder, row: Row, values: dict[str, Any]) -> np.ndarray | None:
+        """The stored mask of a row that only has to be measured again, if its pixels are still the same."""
+        if "remeasure" not in row or row.get("was") != values["digest"]:
+            return None
+        keys = [MASK.file(row["slot"]), *(png_key(column, row["name"]) for column in self.png_columns)]
+        return _salvage_mask(folder, {**row, "values": values}) if all(map(folder.exists, keys)) else None
 
     def write(
         self,
@@ -121,37 +163,49 @@ class Results(Layout):
         row: Row,
         values: dict[str, Any],
         planes: Mapping[str, np.ndarray],
-        records: np.ndarray | None,
+        measurements: Measurements | None,
     ) -> dict[str, Any]:
-        """Write a row's `planes`, by column, and the `records` of its segments. Return the values to record.
+        """Write a row's `planes`, by column, and its segments. Return the values to record.
 
         A person's edit of a PNG is kept. If it was made on another photograph, the row fails.
         """
         is_same, is_other = row.get("was") == values["digest"], row.get("was") not in (None, values["digest"])
-        for column in self.png_columns:
+        values = values | ({"definitions": self.definitions} if self.definitions else {})
+        for column in self.png_columns + self.anatomy_columns:
+            is_anatomy = column in self.anatomy_columns
             data = folder.read(key := png_key(column, row["name"]))
-            earlier = None if not data or (png.is_sealed(data) and not is_same) else png.decode_png(data)
-            fits = earlier is not None and earlier.shape == planes[column].shape
+            is_ours = data and png.is_sealed(data) and (is_anatomy or not is_same)
+            earlier = None if not data or is_ours else png.decode_png(data)
+            fits = earlier is not None and earlier.shape == planes["mask"].shape
             if earlier is None or (is_same and not fits):
-                folder.write(key, png.png_bytes(planes[column]))
+                if column in planes:
+                    folder.write(key, (png.label_png_bytes if is_anatomy else png.png_bytes)(planes[column]))
+                elif data:
+                    folder.remove(key)
             elif is_other or not fits:
                 raise png.edited_error(key)
+            if is_anatomy and column in planes:
+                values[column] = "written"
         if self.has_masks:
             if is_other:
                 png.remove_png(folder, overlay_key(row["name"]))
             MASK.write(folder, planes["mask"], row["slot"])
-            values = values | {"mask_crc": _checksum(planes["mask"])}
-        if self.settings["segments"] and records is not None:
-            values = values | {"segments_crc": segments.write_segments(folder, row["slot"], records)}
+            values["mask_crc"] = _checksum(planes["mask"])
+        if self.settings["segments"] and measurements:
+            values["segments_crc"] = segments.write_segments(folder, row["slot"], measurements.segments)
         return values
 
     def files(self, row: Row) -> list[str]:
-        keys = [png_key(column, row["name"]) for column in self.png_columns]
+        keys = [png_key(column, row["name"]) for column in self._pictures_of(row)]
         keys += [MASK.file(row["slot"])] * self.has_masks
         return keys + [segments.key(row["slot"])] * self.settings["segments"]
 
+    def _pictures_of(self, row: Row) -> list[str]:
+        return self.png_columns + [column for column in self.anatomy_columns if column in row["values"]]
+
     def places(self, name: str, slot: int) -> list[str]:
         pictures = [*(png_key(column, name) for column in self.png_columns), overlay_key(name)]
+        pictures += [png_key(column, name) for column in self.anatomy_columns]
         return [segments.key(slot), *([MASK.file(slot), *pictures] if self.has_masks else ())]
 
     def erase(self, folder: Folder, row: Row) -> None:
@@ -191,7 +245,7 @@ class Results(Layout):
         mask = _salvage_mask(folder, row)
         if "mask_crc" not in values and not folder.exists(MASK.file(slot)):
             mask = None  # Format 1 cannot tell an empty mask from a lost one.
-        for column in self.png_columns:
+        for column in self._pictures_of(row):
             data = folder.read(key := png_key(column, row["name"]))
             grey = png.decode_png(data)
             if data is None or grey is None or grey.shape != (values["height"], values["width"]):
@@ -213,7 +267,7 @@ class Results(Layout):
         folder, table = ledger.folder, self.table(ledger)
         is_ascii = table.is_ascii()
         if self.settings["segments"]:
-            rows = ledger.select("status = 'ok'")
+            rows = ledger.select(f"status = 'ok' AND {self._is_present}")
             images = ((row["name"], row["slot"], self.pixel_size(row["columns"])) for row in rows)
             segments.join_segments(folder, images, is_ascii)
         write_csv_and_parquet(folder, CSV, PARQUET, table.pieces(), is_ascii)
@@ -223,15 +277,17 @@ class Results(Layout):
         group = GroupWriter(folder, self.index, ledger.count(IN_ARRAYS), "results", run, prefix=f"{ZARR}/")
         group.add_pixels(MASK, table.largest("height", "width"))
         for piece in table.pieces(IN_ARRAYS, "slot"):
-            group.add_piece(piece.rename(columns={column: f"{column}_path" for column in PNG_FOLDERS}))
+            group.add_piece(piece.rename(columns={column: f"{column}_path" for column in dtypes(PATHS)}))
         for stale in set(folder.names(ZARR)) - group.finish():
             folder.remove(f"{ZARR}/{stale}")
 
     def _derive(self, piece: pd.DataFrame, cells: pd.DataFrame) -> None:
         """Paths follow from a row's present name, and microns from its present cells."""
         done = piece["status"] == "ok"
-        for column in self.png_columns:
-            piece.loc[done, column] = [png_key(column, name) for name in piece[self.index][done].tolist()]
+        for column in self.png_columns + self.anatomy_columns:
+            has = done & (piece[column] != "") if column in self.anatomy_columns else done
+            piece[column] = piece[column].where(has, "")
+            piece.loc[has, column] = [png_key(column, name) for name in piece[self.index][has].tolist()]
         if "calibre_um" in piece and (
             names := [name for name in map(str, cells) if self.pixel_size({name: "1"})]
         ):

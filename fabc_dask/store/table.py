@@ -31,7 +31,8 @@ class Table:
     """The columns are the name (as `index`), status and error, the values in `dtypes`, and the manifest's.
 
     A manifest's column whose name is taken becomes `manifest_NAME`. But one in `kept` keeps its name, and
-    ours becomes `fabc_NAME`. Those in `always` are there even if no row has them.
+    ours becomes `fabc_NAME`. Those in `always` are there even if no row has them. `line` is SQL for what
+    is shown of a row.
     """
 
     def __init__(
@@ -42,8 +43,9 @@ class Table:
         kept: Collection[str] = (),
         derive: Derive | None = None,
         always: Collection[str] = (),
+        line: str = "line",
     ) -> None:
-        self.ledger, self._dtypes, self._derive = ledger, dtypes, derive
+        self.ledger, self._dtypes, self._derive, self._line = ledger, dtypes, derive, line
         query = f"SELECT DISTINCT key FROM rows, json_each(line, '$.columns') WHERE +{IN_ARRAYS}"
         self._given = list(dict.fromkeys([*always, *(name for (name,) in ledger.sql.execute(query))]))
         ours = (f"fabc_{name}" if name in kept and name in self._given else name for name in dtypes)
@@ -62,7 +64,9 @@ class Table:
         import pandas as pd
 
         first = _FIRST_WITH_THE_SAME_PIXELS if DUPLICATE_OF in self._dtypes else "NULL"
-        cursor = self.ledger.sql.execute(f"SELECT line, {first} FROM rows WHERE {where} ORDER BY {order}")
+        cursor = self.ledger.sql.execute(
+            f"SELECT {self._line}, {first} FROM rows WHERE {where} ORDER BY {order}"
+        )
         batches = map(self._parse, iter(lambda: cursor.fetchmany(ROWS_PER_PARSE), []))
         parts = [next(batches, None)]
         if parts[0] is None:
@@ -112,5 +116,8 @@ class Table:
         as_pandas = {pa.string(): pd.StringDtype(), pa.int32(): pd.Int32Dtype()}
         table = pa.table(arrays, self.names).to_pandas(types_mapper=as_pandas.get, use_threads=False)
         if self._derive:
-            self._derive(table, table.iloc[:, 3 + len(self._dtypes) :].set_axis(self._given, axis=1))
+            declared = [*self.names[:3], *self._dtypes]
+            own, cells = table.iloc[:, : len(declared)].copy(), table.iloc[:, len(declared) :]
+            self._derive(own := own.set_axis(declared, axis=1), cells.set_axis(self._given, axis=1))
+            table = pd.concat([own, cells], axis=1).set_axis(self.names, axis=1)
         return table

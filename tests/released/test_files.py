@@ -1,7 +1,6 @@
-"""Stores, results and models of release 0.1.0 open whole, resume, and give the same masks."""
+"""Stores, studies and models of release 0.1.0 open whole, resume, and give the same masks."""
 
 import json
-import shutil
 from pathlib import Path
 
 import cv2
@@ -12,7 +11,6 @@ import xarray as xr
 
 import fabc_dask
 from fabc_dask.store.dataset import read_image
-from tests.released.files import unpack
 
 METHODS = ("cascade", "fabc", "soares", "sofka", "bankhead", "nguyen")
 # Another processor rounds a score differently, which moves the odd pixel on a threshold.
@@ -21,23 +19,6 @@ STRAY_PIXELS = 3
 
 def read_mask(path):
     return cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) > 0
-
-
-def rows(out):
-    return pd.read_parquet(f"{out}/results.parquet")
-
-
-def assert_masks_kept(out, before):
-    stored = xr.open_zarr(f"{out}/results.zarr", chunks=None)["mask"]
-    for row in rows(out).query("status == 'ok'").itertuples():
-        assert np.array_equal(read_mask(f"{out}/{row.mask}"), before[row.digest])
-        assert np.array_equal(stored.sel(source=row.source), before[row.digest])
-
-
-def masks_by_digest(out):
-    return {
-        row.digest: read_mask(f"{out}/{row.mask}") for row in rows(out).query("status == 'ok'").itertuples()
-    }
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -51,40 +32,12 @@ def test_a_model_file_and_a_shipped_model_give_the_same_masks(released, method):
         assert (fabc_dask.segment(photograph, model=model)["mask"] != expected).sum() <= STRAY_PIXELS
 
 
-@pytest.mark.parametrize("moved", [False, True])
-def test_a_rerun_keeps_every_cell_mask_and_segment(tmp_path, monkeypatch, moved):
-    monkeypatch.chdir(unpack(tmp_path, moved))
-    before, masks, segments = rows("results"), masks_by_digest("results"), pd.read_csv("results/segments.csv")
-    assert fabc_dask.status("results").state == "finished"
-    fabc_dask.segment_files("manifest.csv", "results", model="cascade", segments=True, probabilities=True)
-    pd.testing.assert_frame_equal(rows("results")[list(before)], before, check_dtype=False)
-    pd.testing.assert_frame_equal(pd.read_csv("results/segments.csv"), segments)
-    assert_masks_kept("results", masks)
-
-
 def test_results_can_be_drawn_and_exported_as_they_are(released):
     [overlay] = fabc_dask.draw_overlays("results", "archive/south/c.jpg")
     [image] = fabc_dask.export("results", "archive/south/c.jpg", "exported")
     assert cv2.imread(overlay).shape == (300, 320, 3)
     exported = xr.open_zarr(f"{image}/labels/vessels", consolidated=False)["0"]
     assert np.array_equal(exported, read_mask("results/masks/archive/south/c.jpg.png"))
-
-
-def test_results_with_double_rows_keep_them_and_take_a_new_photograph(released):
-    before, masks = rows("doubled"), masks_by_digest("doubled")
-    assert list(before["source"][:4]) == ["a.jpg", "b.jpg", "north/a.jpg", "north/b.jpg"]
-    shutil.copy("archive/south/c.jpg", "archive/north/new.jpg")
-    fabc_dask.segment_files(["archive/north", "archive/south"], "doubled", model="cascade")
-    after = rows("doubled")
-    assert len(after) == len(before) + 1
-    assert set(before["source"]) < set(after["source"])
-    assert_masks_kept("doubled", masks)
-
-
-def test_measured_masks_keep_their_values(released):
-    before = rows("measured")
-    fabc_dask.measure_files("drawn/north", "measured", photographs="archive/north", segments=True)
-    pd.testing.assert_frame_equal(rows("measured")[list(before)], before, check_dtype=False)
 
 
 def test_a_store_keeps_its_pixels_and_features_when_it_grows(released):

@@ -147,6 +147,7 @@ def _record(ledger: Ledger, done: Row) -> None:
     row = {**done, "columns": row["columns"]}
     if row["status"] == "ok":
         row.pop("was", None)
+        row.pop("remeasure", None)
     elif row["status"] == "failed":
         report_failure(row["name"], row["error"])
     else:

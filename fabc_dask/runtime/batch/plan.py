@@ -72,26 +72,31 @@ class Plan:
             row = self.with_cells(
                 row, {name: cell for name, cell in row["columns"].items() if name in columns}
             )
-            if row["status"] == "ok" and self._is_suspect(row):
-                self._wait(None, row, suspect=True)
+            if row["status"] == "ok":
+                self._look_after(row)
             elif row["status"] == "pending" and "was" in row and (source := locate(row)):
                 self._wait(source, row)
 
     def pending(self, locate: Callable[[Row], Row | None]) -> Iterator[Row]:
         """Yield the pending row of each file that still waits."""
         self._ids, self._slots = (count(self.ledger.next_free(key)) for key in ("id", "slot"))
-        query = """SELECT source, id, file, cells FROM waiting LEFT JOIN lost USING (id)
-            LEFT JOIN listed ON url = json_extract(source, '$.url')
-            WHERE (file IS NOT NULL OR source IS NOT NULL AND NOT same) AND barred IS NOT 1 ORDER BY number"""
-        self.sql.execute(f"CREATE TABLE to_do AS {query}")
-        for line, number, lost, cells in self.sql.execute("SELECT * FROM to_do"):
+        query = """SELECT source, id, file, cells, same FROM waiting LEFT JOIN lost USING (id)
+            LEFT JOIN rows USING (id) LEFT JOIN listed ON listed.url = json_extract(source, '$.url')
+            WHERE barred IS NOT 1 AND (file IS NOT NULL OR source IS NOT NULL AND NOT same
+                OR status = 'ok' AND json_extract(line, '$.values.definitions') IS NOT ?) ORDER BY number"""
+        self.sql.execute(f"CREATE TABLE to_do AS {query}", (self.layout.definitions,))
+        for line, number, lost, cells, same in self.sql.execute("SELECT * FROM to_do"):
             row = None if number is None else next(iter(self.ledger.find("id", number)), None)
             if source := json.loads(line) if line else row and locate(row):
                 source["columns"] = json.loads(cells) if cells else {}
+                if (same and not lost) or (row and "remeasure" in row and row["stamp"] == source["stamp"]):
+                    source["remeasure"] = True
                 yield from self._begin(source, row)
-            elif row:  # Its measurements and other files stay.
-                error = f"{lost} is lost, and the photograph is not among the inputs"
+            elif row:  # Its values and other files stay.
+                cause = f"{lost} is lost" if lost else "it has to be measured again"
+                error = f"{cause}, and the photograph is not among the inputs"
                 self.ledger.put({**row, "status": "failed", "error": error})
+                report_failure(row["name"], error)
 
     def with_cells(self, row: Row, cells: dict[str, str], origin: str | None = None) -> Row:
         """The row with other cells, of which the records then keep no trace."""
@@ -189,23 +194,30 @@ class Plan:
         # A stamp that ends in a colon says nothing of the content.
         same_stamp = row["stamp"] == source["stamp"] and ": " not in f"{row['stamp']} "
         if "values" in row and "error" in source and (same_stamp or _is_absent(source)):
-            if row["status"] == "ok" and self._is_suspect(row):
-                self._wait(None, row, suspect=True)
+            if row["status"] == "ok":
+                self._look_after(row)
         elif row["status"] == "ok" and "error" not in source:
-            if (suspect := self._is_suspect(row)) or not same_stamp:
-                self._wait(source, row, changed=not same_stamp, suspect=suspect)
+            self._look_after(row, source, changed=not same_stamp)
         elif not (row["status"] == "passed over" and same_stamp):
             self._wait(source, row)
 
-    def _is_suspect(self, row: Row) -> bool:
-        return "moving" not in row and row.get("outputs") != self.layout.stamp(row, self._stamp_of)
+    def _look_after(self, row: Row, source: Row | None = None, changed: bool = False) -> None:
+        """A finished row waits if its file, its outputs or its definitions are not as they should be."""
+        suspect = "moving" not in row and row.get("outputs") != self.layout.stamp(row, self._stamp_of)
+        if changed or suspect or row["values"].get("definitions") != self.layout.definitions:
+            self._wait(source, row, changed, suspect, same=not changed)
 
     def _wait(
-        self, source: Row | None, row: Row | None, changed: bool = False, suspect: bool = False
+        self,
+        source: Row | None,
+        row: Row | None,
+        changed: bool = False,
+        suspect: bool = False,
+        same: bool = False,
     ) -> None:
         size = size_of(source["stamp"]) if source and "error" not in source else None
-        entry = (source and json.dumps(source), row and row["id"], size, changed, suspect)
-        self.sql.execute("INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?, ?, NULL, NULL, 0)", entry)
+        entry = (source and json.dumps(source), row and row["id"], size, changed, suspect, same)
+        self.sql.execute("INSERT INTO waiting VALUES (NULL, ?, ?, ?, ?, ?, NULL, NULL, ?)", entry)
 
     def _is_outdated(self, row: Row) -> bool:
         """Whether an unlisted row without a result no longer stands for anything."""

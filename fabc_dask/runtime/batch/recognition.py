@@ -56,8 +56,6 @@ class Recognition:
             if read and (before := self._before_renaming(source)):
                 self._note_content(number, source, row, {"digest": before["values"]["digest"]}, before)
                 read = False
-            elif suspect and not read:
-                self.sql.execute("UPDATE waiting SET same = 1 WHERE number = ?", (number,))
             if read or suspect:
                 yield {
                     **(source or self.ledger.find("id", own)[0]),

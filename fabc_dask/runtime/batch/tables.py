@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
+from fabc_dask.anatomy import shipped
 from fabc_dask.errors import FabcError, ImageError
-from fabc_dask.findings.columns import SIZES, dtypes
+from fabc_dask.findings.columns import DEFINITIONS, SIZES, dtypes
 from fabc_dask.runtime.batch.engine import OWN_ROWS, Listing, Summary, at_least_one, summarise, work_through
 from fabc_dask.runtime.batch.inputs import Originals
 from fabc_dask.runtime.batch.output import claim_output
@@ -50,6 +51,11 @@ def results_layout(settings: Mapping[str, Any]) -> Results:
     return Results(settings, given_pixel_size)
 
 
+def present_definitions() -> str:
+    """The networks' weights are a part of them."""
+    return f"{DEFINITIONS}-{shipped.digest()[:8]}"
+
+
 def fill_tables(
     command: str,
     inputs: Sequence[Any],
@@ -61,6 +67,7 @@ def fill_tables(
     about: Mapping[str, Any],
     also_reads: Sequence[str] = (),
     readmit: bool,
+    remeasure: bool,
     load: bool,
     timeout: float,
     cluster: Cluster | None,
@@ -75,7 +82,7 @@ def fill_tables(
         _write_passed_over(ledger)
         publish_results(layout, ledger)
 
-    with claim_output(folder, command, layout.settings, needs=results.NAMES) as lease:
+    with claim_output(folder, command, layout.settings, results.NAMES, remeasure) as lease:
         folder.write_json(
             RUN, {"inputs": shown, **about, "settings": layout.settings, "versions": _versions()}
         )
@@ -104,7 +111,7 @@ def publish_results(layout: Results, ledger: Ledger) -> None:
         write_report(ledger)
 
 
-def sizes(pixels: np.ndarray, fov_diameter: float | None) -> dict[str, Any]:
+def sizes(pixels: np.ndarray, fov_diameter: float | None = None) -> dict[str, Any]:
     """The values of the columns `SIZES`."""
     diameter = fov_diameter and float(fov_diameter)
     return dict(zip(dtypes(SIZES), (*pixels.shape[:2], diameter, pixel_digest(pixels)), strict=True))
