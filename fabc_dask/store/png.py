@@ -1,6 +1,7 @@
 """PNG files that can prove they are ours, so that a user's own or corrected mask is never replaced."""
 
 import io
+import struct
 import zlib
 
 import cv2
@@ -9,15 +10,19 @@ import numpy as np
 from fabc_dask.errors import ImageError
 from fabc_dask.store.folder import Folder
 
-TYPE_COLOURS = (0, 0, 0, 255, 0, 0, 0, 0, 255, 0, 255, 0)  # Nothing, artery, vein and crossing.
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+# By column: nothing, artery, vein and crossing.
+PALETTES = {"artery_vein": bytes.fromhex("000000 ff0000 0000ff 00ff00")}
 END = 12  # The length of the chunk that closes every PNG file.
+
+
+def _chunk(kind: bytes, data: bytes = b"") -> bytes:
+    return len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
 
 
 def _seal(png: bytes) -> bytes:
     """Add a text chunk that holds the checksum of the rest."""
-    text = b"Software\0fabc-dask %08x" % zlib.crc32(png)
-    chunk = len(text).to_bytes(4) + b"tEXt" + text + zlib.crc32(b"tEXt" + text).to_bytes(4)
-    return png[:-END] + chunk + png[-END:]
+    return png[:-END] + _chunk(b"tEXt", b"Software\0fabc-dask %08x" % zlib.crc32(png)) + png[-END:]
 
 
 def is_sealed(data: bytes) -> bool:
@@ -54,26 +59,18 @@ def edited_error(key: str) -> ImageError:
     return ImageError(f"{key} has been edited, or was written by something else: move it away")
 
 
-def png_bytes(plane: np.ndarray) -> bytes:
-    """A boolean plane as black and white, or a uint8 one as grey or BGR."""
-    pixels = plane * np.uint8(255) if plane.dtype == bool else plane
-    # Runs of black and white pack smaller and faster as they are than as differences.
-    options = [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE] if plane.dtype == bool else []
-    return _seal(cv2.imencode(".png", pixels, options)[1].tobytes())
+def png_bytes(pixels: np.ndarray, palette: bytes = b"") -> bytes:
+    """A boolean plane as black and white, or a uint8 one as grey, as BGR, or as indices into `palette`."""
+    if pixels.dtype != bool and not palette:
+        return _seal(cv2.imencode(".png", pixels)[1].tobytes())
+    from imagecodecs import zlibng_encode
 
-
-def label_png_bytes(labels: np.ndarray) -> bytes:
-    """A boolean plane as black and white, or types of vessel in their colours.
-
-    With so few bits a pixel, there is a tenth as much to compress.
-    """
-    from PIL import Image
-
-    picture, file = Image.fromarray(labels), io.BytesIO()
-    if labels.dtype != bool:
-        picture.putpalette(TYPE_COLOURS)
-    picture.save(file, "PNG", compress_level=1)
-    return _seal(file.getvalue())
+    # Long runs need no filter, and zlib-ng alone packs them three times as fast as any PNG library does.
+    rows = np.zeros((len(pixels), 1 + pixels.shape[1]), np.uint8)
+    np.multiply(pixels.view(np.uint8), 1 if palette else 255, out=rows[:, 1:])
+    header = struct.pack(">IIBB3x", *pixels.shape[::-1], 8, 3 if palette else 0)
+    chunks = {b"IHDR": header, b"PLTE": palette, b"IDAT": bytes(zlibng_encode(rows, level=2))}
+    return _seal(SIGNATURE + b"".join(_chunk(*each) for each in chunks.items() if each[1]) + _chunk(b"IEND"))
 
 
 def remove_png(folder: Folder, key: str) -> None:

@@ -179,7 +179,7 @@ class Results(Layout):
             fits = earlier is not None and earlier.shape == planes["mask"].shape
             if earlier is None or (is_same and not fits):
                 if column in planes:
-                    folder.write(key, (png.label_png_bytes if is_anatomy else png.png_bytes)(planes[column]))
+                    folder.write(key, png.png_bytes(planes[column], png.PALETTES.get(column, b"")))
                 elif data:
                     folder.remove(key)
             elif is_other or not fits:
