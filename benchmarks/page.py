@@ -1,7 +1,7 @@
 """The review page of a large job: writing it, and opening it in a real browser."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -33,12 +33,12 @@ def opening() -> Iterator[Figure]:
         photograph, out = Path(scratch, "eye.png"), Path(scratch, "out")
         cv2.imwrite(photograph, retina()[..., ::-1])
         one = fabc_dask.segment(photograph, out)
-        _write_copies(one, out, WRITTEN)
+        write_copies(one, out, WRITTEN)
         megabytes, writing = fresh.submit(_write_page, out).result()
         work = f"report.html is written, {WRITTEN:,} images"
         yield Figure(work, megabytes, "MB more", at_most=150, detail=f"in {writing:.0f} s")
 
-        _write_copies(one, out, OPENED)
+        write_copies(one, out, OPENED)
         _write_page(out)
         with browser_tab() as tab:
             time = seconds(lambda: (tab.goto((out / REPORT).as_uri()), tab.wait_for_selector("#images td")))
@@ -49,11 +49,11 @@ def opening() -> Iterator[Figure]:
         yield Figure(f"report.html opens, {OPENED:,} images", time, "s", at_most=3, detail=detail)
 
 
-def _write_copies(one: pd.DataFrame, out: Path, count: int) -> None:
+def write_copies(one: pd.DataFrame, out: Path, count: int) -> None:
     """Replace the table by copies of one real row, with other names and numbers."""
     rng, schema = (
         np.random.default_rng(0),
-        pa.Table.from_pandas(one.assign(patient=""), preserve_index=False).schema,
+        pa.Table.from_pandas(one.assign(patient="", eye=""), preserve_index=False).schema,
     )
     with pyarrow.parquet.ParquetWriter(out / PARQUET, schema) as writer:
         for start in range(0, count, PIECE):
@@ -62,13 +62,20 @@ def _write_copies(one: pd.DataFrame, out: Path, count: int) -> None:
                 piece[name] = (piece[name] * rng.normal(1, 0.1, PIECE)).round(6)
             piece["source"] = [f"clinic {number % 9}/2021/{number:08d}_left.jpg" for number in numbers]
             piece["patient"] = [f"{number // 4:07d}" for number in numbers]
+            piece["eye"] = ["LR"[number % 2] for number in numbers]
+            piece["digest"] = [f"{number:032x}" for number in numbers]
             writer.write_table(pa.Table.from_pandas(piece, schema, preserve_index=False))
 
 
 def _write_page(out: Path) -> tuple[float, float]:
-    """The megabytes that writing the page adds to this process at its peak, and its seconds."""
-    folder, process, done = Folder.at(out), psutil.Process(), Event()
+    folder = Folder.at(out)
     [row] = Ledger(folder, SEGMENTED)
+    return added_memory(lambda: write_report(SimpleNamespace(folder=folder, get=lambda _: row)))
+
+
+def added_memory(work: Callable[[], object]) -> tuple[float, float]:
+    """The megabytes that `work` adds to this process at its peak, and its seconds."""
+    process, done = psutil.Process(), Event()
     sizes = [process.memory_info().rss]
 
     def watch() -> None:
@@ -76,6 +83,6 @@ def _write_page(out: Path) -> tuple[float, float]:
             sizes.append(process.memory_info().rss)
 
     Thread(target=watch, daemon=True).start()
-    time = seconds(lambda: write_report(SimpleNamespace(folder=folder, get=lambda _: row)))
+    time = seconds(work)
     done.set()
     return (max(sizes) - sizes[0]) / 1e6, time

@@ -23,6 +23,7 @@ from .jobs.segment import segment_files as segment_files
 from .jobs.select import select_features as select_features
 from .jobs.status import status as status
 from .jobs.submit import submit as submit
+from .jobs.summarise import summarise as summarise
 from .jobs.train import train as train
 from .methods.model import Model as Model
 from .report.comparison import Comparison as Comparison

@@ -10,13 +10,13 @@ import dask
 import numpy as np
 import xarray as xr
 
+from fabc_dask.api.planes import planes_of
 from fabc_dask.errors import ImageError
-from fabc_dask.findings.columns import MEASURED, QUALITY, TEXT
+from fabc_dask.findings.columns import LANDMARKS, MEASURED, QUALITY, TEXT
 from fabc_dask.runtime.cluster import Cluster, connect
 from fabc_dask.store.urls import absolute, is_remote, printable
 
 SegmentOne = Callable[..., xr.Dataset]  # Takes an image, and `fov`.
-PLANES = {"mask": bool, "probability": np.float32, "fov": bool}
 CHANNEL_NAMES = ("channel", "c", "band", "rgb")
 
 
@@ -31,18 +31,18 @@ def segment_stack(
         arrays.append(
             fov if isinstance(fov, xr.DataArray) else xr.DataArray(fov, dims=[*leading, y, x][-fov.ndim :])
         )
-    blanks = _blanks(measurements)
+    planes, blanks = planes_of(measurements), _blanks(measurements)
     outputs = xr.apply_ufunc(
-        partial(_as_tuple, one, blanks),
+        partial(_as_tuple, one, list(planes), blanks),
         *(each.chunk({name: 1 if name in leading else -1 for name in each.dims}) for each in arrays),
         input_core_dims=[[y, x, *channel], [y, x]][: len(arrays)],
-        output_core_dims=[[y, x]] * len(PLANES) + [[]] * len(blanks),
-        output_dtypes=[*PLANES.values(), *(object if blank == "" else float for blank in blanks.values())],
+        output_core_dims=[[y, x]] * len(planes) + [[]] * len(blanks),
+        output_dtypes=[*planes.values(), *(object if blank == "" else float for blank in blanks.values())],
         vectorize=True,
         dask="parallelized",
         keep_attrs=False,
     )
-    lazy = xr.Dataset(dict(zip([*PLANES, *blanks], outputs, strict=True)))
+    lazy = xr.Dataset(dict(zip([*planes, *blanks], outputs, strict=True)))
     if cluster is None:
         return lazy
     with connect(cluster):
@@ -62,7 +62,7 @@ def segment_list(
         found = dask.compute(*map(task, inputs))
     height, width = np.transpose([each["mask"].shape for each in found])
     variables: dict[str, Any] = {"height": ("image", height), "width": ("image", width)}
-    for name, dtype in PLANES.items():
+    for name, dtype in planes_of(measurements).items():
         padded = np.zeros((len(found), height.max(), width.max()), dtype)
         for plane, each in zip(padded, found, strict=True):
             plane[: each.sizes["y"], : each.sizes["x"]] = each[name]
@@ -86,14 +86,18 @@ def _named(stack: Any) -> tuple[xr.DataArray, Sequence[Any]]:
 
 def _blanks(measurements: bool) -> dict[str, Any]:
     """Each value that an image has, and what stands for it where it could not be measured."""
-    columns = QUALITY + MEASURED if measurements else ()
+    columns = QUALITY + LANDMARKS + MEASURED if measurements else ()
     return {"fov_diameter": np.nan} | {
         column.name: "" if column.dtype == TEXT else np.nan for column in columns
     }
 
 
 def _as_tuple(
-    one: SegmentOne, blanks: dict[str, Any], image: np.ndarray, fov: np.ndarray | None = None
+    one: SegmentOne,
+    planes: list[str],
+    blanks: dict[str, Any],
+    image: np.ndarray,
+    fov: np.ndarray | None = None,
 ) -> tuple[Any, ...]:
     found = one(image, fov=fov)
-    return (*(found[name].values for name in PLANES), *(found.attrs.get(*pair) for pair in blanks.items()))
+    return (*(found[name].values for name in planes), *(found.attrs.get(*pair) for pair in blanks.items()))

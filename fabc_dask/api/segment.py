@@ -7,10 +7,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
+
 from fabc_dask.api.inputs import mask_from, photograph_from
+from fabc_dask.api.planes import ANATOMY_PLANES
 from fabc_dask.findings.examine import examine
 from fabc_dask.imaging.masks import as_mask
 from fabc_dask.methods.model import Model
+from fabc_dask.methods.unet.method import in_style
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.settings.command import choose_cluster
 from fabc_dask.store.folder import Location
@@ -33,6 +37,7 @@ def segment(  # type: ignore[misc]  # The overloads leave the options to this si
     out: Location | None = None,
     *,
     model: Location | Model | None = None,
+    style: str | None = None,
     fov: ArrayLike | None = None,
     bright_vessels: bool | None = None,
     measurements: bool | None = None,
@@ -57,12 +62,15 @@ def segment(  # type: ignore[misc]  # The overloads leave the options to this si
         Run the archive job `segment_files` into this folder. A DataFrame goes to `fabc-results` without it.
     model : str, path or Model, optional
         A model file, or the name of a shipped model. In a loop, pass what `load_model` returns.
+    style : str, optional
+        Draw as the observers of `drive`, `chase` or `hrf` did, to compare with published figures.
     fov : array, optional
         The field of view, which is otherwise found. A stack may have one for each image. Not with `out`.
     bright_vessels : bool, optional
         The photographs are angiograms.
     measurements : bool, optional
-        Judge quality, and measure the vessels. By default, only an archive job does.
+        Judge quality, find the arteries and veins, the disc, the fovea and the side, and measure the
+        vessels. By default, only an archive job does.
     probabilities, masks, segments, remeasure, readmit, load, timeout : optional
         Only for an archive job: see `segment_files`.
     workers : int, optional
@@ -73,10 +81,10 @@ def segment(  # type: ignore[misc]  # The overloads leave the options to this si
     Returns
     -------
     xarray.Dataset or DataFrame
-        For one photograph, `mask`, `probability` and `fov`, with the measurements as attributes. For
-        several, those are variables along the axis of images. A list's planes are padded to the largest,
-        and it also has `height` and `width`. A stack's result is lazy, unless `workers` or `cluster` is
-        given. An archive job returns its table.
+        For one photograph, what `segment_image` returns. For several, its attributes are variables along
+        the axis of images. A list's planes are padded to the largest, and it also has `height` and
+        `width`. A stack's result is lazy, unless `workers` or `cluster` is given. An archive job returns
+        its table.
 
     Examples
     --------
@@ -91,7 +99,7 @@ def segment(  # type: ignore[misc]  # The overloads leave the options to this si
     >>> len(fabc_dask.segment("photographs", "results"))
     2
     """
-    shared = _given(model=model, bright_vessels=bright_vessels, measurements=measurements)
+    shared = _given(model=model, style=style, bright_vessels=bright_vessels, measurements=measurements)
     archive = _given(
         probabilities=probabilities,
         masks=masks,
@@ -121,7 +129,7 @@ def segment(  # type: ignore[misc]  # The overloads leave the options to this si
 
     from fabc_dask.api.many import segment_list, segment_stack
 
-    loaded = load_model(shared.pop("model", DEFAULT_MODEL))
+    loaded = in_style(load_model(shared.pop("model", DEFAULT_MODEL)), shared.pop("style", None))
     many = segment_list if _is_list(image) else segment_stack
     found = many(
         partial(segment_image, model=loaded, **shared), image, mask_from(fov), bool(measurements), cluster
@@ -151,6 +159,7 @@ def segment_image(
     image: ArrayLike | Location,
     *,
     model: Location | Model = DEFAULT_MODEL,
+    style: str | None = None,
     fov: ArrayLike | None = None,
     bright_vessels: bool = False,
     measurements: bool = False,
@@ -163,23 +172,29 @@ def segment_image(
         The photograph, (y, x) or (y, x, channel).
     model : str, path or Model
         A model file, or the name of a shipped model.
+    style : str, optional
+        Draw as the observers of `drive`, `chase` or `hrf` did.
     fov : array, optional
         The field of view, which is otherwise found.
     bright_vessels : bool
         The photograph is an angiogram.
     measurements : bool
-        Judge quality, and measure the vessels.
+        Judge quality, find the anatomy, and measure the vessels.
 
     Returns
     -------
     xarray.Dataset
-        `mask`, `probability` and `fov`, each (y, x) at the photograph's own size. With `measurements`, the
-        attributes hold the quality and each measurement that could be made.
+        `mask`, `probability` and `fov`, each (y, x) at the photograph's own size. With `measurements`, also
+        `artery_vein` (1 artery, 2 vein, 3 crossing) and `disc`, which are all 0 if they were not found.
+        The attributes then hold the quality, landmarks, side and measurements, named as a table's columns.
+        One that could not be found is missing.
 
     Examples
     --------
     >>> list(fabc_dask.segment_image(photograph))
     ['mask', 'probability', 'fov']
+    >>> list(fabc_dask.segment_image(photograph, measurements=True))[3:]
+    ['artery_vein', 'disc']
     """
     import xarray as xr
 
@@ -189,11 +204,14 @@ def segment_image(
         photograph, pixel_size_um = read_scaled_photograph(os.fspath(image))
     else:
         photograph, pixel_size_um = photograph_from(image), None
-    loaded = load_model(model)
+    loaded = in_style(load_model(model), style)
     given = None if fov is None else as_mask(mask_from(fov), photograph.shape[:2])
     found = loaded.segment(photograph, given, bright_vessels=bright_vessels)
     planes = {"mask": found.mask, "probability": found.probability(), "fov": found.fov}
     attributes = {"method": loaded.method, "fov_diameter": found.fov_diameter}
     if measurements:
-        attributes |= examine(photograph, found, pixel_size_um, bright_vessels).columns()
+        findings = examine(photograph, found, pixel_size_um, bright_vessels)
+        empty = {name: np.zeros(found.mask.shape, dtype) for name, dtype in ANATOMY_PLANES.items()}
+        planes |= empty | findings.anatomy.planes()
+        attributes |= findings.columns()
     return xr.Dataset({name: (("y", "x"), plane) for name, plane in planes.items()}, attrs=attributes)

@@ -1,7 +1,7 @@
 """Make a shell command from a job's settings."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, get_args
 
 import click
@@ -18,6 +18,22 @@ CLUSTER_OPTIONS = (
     click.Option(["--scheduler-file"], metavar="FILE", help="The same, by the scheduler's file."),
 )
 JSON_OPTION = click.Option(["--json"], is_flag=True, help="Print one JSON object in place of the table.")
+
+
+class _ShellCommand(click.Command):
+    """Click gives an option one word, so `--by a b` is read as `--by a --by b`."""
+
+    greedy: Collection[str] = ()
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words, flag = list[str](), ""
+        for word in args:
+            if word.startswith("-"):
+                flag = word.partition("=")[0]
+            elif flag in self.greedy and words[-1] != flag:
+                words.append(flag)
+            words.append(word)
+        return super().parse_args(ctx, words)
 
 
 def shell_command(command: Command) -> click.Command:
@@ -42,7 +58,13 @@ def shell_command(command: Command) -> click.Command:
     prose = (inspect.getdoc(command.function) or "").partition("\n\nParameters\n")[0].split("\n\n")[1:]
     arguments = [f"{_metavar(each)}: {each.help}" for each in filter(_is_argument, settings)]
     text = "\n\n".join([summary_of(command.name), *prose, *arguments])
-    return click.Command(command.name, callback=call, params=parameters, help=text)
+    shell = _ShellCommand(command.name, callback=call, params=parameters, help=text)
+    shell.greedy = [_flag(each) for each in settings if each.option.greedy]
+    return shell
+
+
+def _flag(setting: Setting) -> str:
+    return setting.option.flag or f"--{setting.name.replace('_', '-')}"
 
 
 def _is_argument(setting: Setting) -> bool:
@@ -65,7 +87,7 @@ def _argument(setting: Setting) -> click.Parameter:
 
 
 def _option(setting: Setting) -> click.Parameter:
-    flag, kind = setting.option.flag or f"--{setting.name.replace('_', '-')}", setting.types[0]
+    flag, kind = _flag(setting), setting.types[0]
     if kind is bool:
         flags = flag if setting.default is False else f"{flag}/--no-{flag[2:]}"
         return click.Option([flags, setting.name], is_flag=True, help=setting.help)

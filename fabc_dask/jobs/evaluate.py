@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from fabc_dask.errors import FabcError
 from fabc_dask.methods.unet.method import in_style
-from fabc_dask.methods.unet.styles import StyleName
 from fabc_dask.report.evaluation import Evaluation
 from fabc_dask.report.roc_file import check_plot_path, save_roc
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.runtime.images import open_labelled
 from fabc_dask.runtime.study import open_study
 from fabc_dask.settings.command import command
-from fabc_dask.settings.kinds import AnyModel, Name, OutputFile, Store
+from fabc_dask.settings.kinds import AnyModel, Name, OutputFile, Store, Style
 from fabc_dask.store.models import DEFAULT_MODEL, load_model
 from fabc_dask.tuning.anatomy import AnatomyScoring
 from fabc_dask.tuning.study import assess_images
@@ -22,7 +21,7 @@ def evaluate(
     store: Store,
     *,
     model: AnyModel = DEFAULT_MODEL,
-    style: StyleName | None = None,
+    style: Style | None = None,
     split: Name | None = None,
     include_training: bool = False,
     roc: OutputFile | None = None,

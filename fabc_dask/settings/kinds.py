@@ -38,6 +38,7 @@ class Option:
     flag: str | None = None
     choices: Sequence[str] = ()
     parse: Callable[[Sequence[str]], Any] | None = None  # Makes a mapping. Without it, there is no option.
+    greedy: bool = False  # It takes every word up to the next option.
     required: bool = False  # Also in TOML, although Python may leave it out.
 
 
@@ -57,6 +58,7 @@ OutputFolder = Annotated[Location, Role.OUTPUT, Option("DIR")]
 NewResults = Annotated[Location, Role.OUTPUT | Role.STATUS, Option("DIR")]
 ChangedResults = Annotated[Location, Role.INPUT | Role.STATUS, Option("DIR")]
 RowNames = Annotated[str | Sequence[str], Option("SOURCE")]
+Columns = Annotated[str | Sequence[str], Option("COLUMN...", greedy=True)]
 Conditions = Annotated[Mapping[str, Any], Option("COLUMN=VALUE", parse=pairs.conditions)]
 
 Store = Annotated[_Store, Role.INPUT]

@@ -6,7 +6,7 @@ import hashlib
 import logging
 import re
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, count, islice
 from typing import TYPE_CHECKING, Any
@@ -135,15 +135,28 @@ class Results(Layout):
         """Those that a row has if its values say so."""
         return list(dtypes(PICTURES)) if self.definitions and self.settings.get("masks") else []
 
-    def table(self, ledger: Ledger) -> Table:
+    @property
+    def columns(self) -> dict[str, str]:
+        """The type of each column that comes between a row's outcome and its manifest's cells."""
         found = dtypes(*[PICTURES, QUALITY] * self.has_masks, LANDMARKS, MEASURED)
         if not self.definitions:  # Nothing is measured, or format 1 measured it.
             measured = self.settings.get("measurements", True)
             found = {name: found[name] for name in found if measured and name in COLUMNS_OF_FORMAT_1}
-        columns = dtypes(PATHS * self.has_masks) | found | dtypes(SIZES, DUPLICATES)
+        return dtypes(PATHS * self.has_masks) | found | dtypes(SIZES, DUPLICATES)
+
+    def own_columns(self, folder: Folder, published: Collection[str]) -> dict[str, str]:
+        """Which of the `published` table's names each column of ours has there."""
+        kept, ours = kept_columns(folder), {}
+        for name in ("status", *self.columns):
+            shown = f"fabc_{name}" if name in kept and f"fabc_{name}" in published else name
+            if shown in published and (self.settings["format"] > 1 or name in COLUMNS_OF_FORMAT_1):
+                ours[name] = shown
+        return ours
+
+    def table(self, ledger: Ledger) -> Table:
         sizes = ", ".join(f"'{name}', json_extract(line, '$.values.{name}')" for name in dtypes(SIZES))
         line = f"iif({self._is_present}, line, json_set(line, '$.values', json_object({sizes})))"
-        return Table(ledger, self.index, columns, kept_columns(ledger.folder), self._derive, line=line)
+        return Table(ledger, self.index, self.columns, kept_columns(ledger.folder), self._derive, line=line)
 
     @property
     def _is_present(self) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from PIL import Image
+from skimage.data import retina
 
 import fabc_dask
 from tests.phantom import draw_eye
@@ -34,6 +35,20 @@ def test_a_stack_is_read_and_segmented_only_where_it_is_computed(model):
     xr.testing.assert_equal(one[list(alone)], alone)
     assert (one["quality"].item(), one["quality_score"].item()) == (alone.quality, alone.quality_score)
     assert np.isnan(one["calibre_um"])
+
+
+def test_one_call_shows_the_anatomy_in_a_style_alone_or_in_a_list():
+    eye = np.asarray(Image.fromarray(retina()).resize((500, 500)))
+    found = fabc_dask.segment(eye, style="drive", measurements=True)
+    assert not found["mask"].equals(fabc_dask.segment(eye)["mask"])
+    assert np.array_equal(found["artery_vein"] > 0, found["mask"])
+    assert {1, 2} <= set(np.unique(found["artery_vein"]))
+    assert found["disc"][round(found.disc_y), round(found.disc_x)]
+    assert (found.eye_side, found.centring, found.disc_x < found.fovea_x) == ("left", "macula", True)
+    both = fabc_dask.segment([eye, eye[..., 1]], style="drive", measurements=True)
+    xr.testing.assert_equal(both[list(found)].isel(image=0), found)
+    assert both["eye_side"][0] == "left"
+    assert not both["artery_vein"][1].any()
 
 
 def test_an_xarray_stack_keeps_its_coordinates_whatever_the_order_of_its_axes(model):

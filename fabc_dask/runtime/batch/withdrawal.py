@@ -11,6 +11,7 @@ from fabc_dask.store.ledger import Ledger
 from fabc_dask.store.removals import Removals
 from fabc_dask.store.results import REPORT, write_passed_over
 from fabc_dask.store.settings import RUN, is_store, read_run
+from fabc_dask.store.summary import remove_summary
 
 REMOVING = "status = 'removing'"
 
@@ -46,6 +47,7 @@ def withdraw(ledger: Ledger, layout: Layout, removals: Removals) -> None:
     if not is_store(folder):
         _forget_inputs(ledger)
         folder.remove(REPORT)
+        remove_summary(folder)
         write_passed_over(folder, [])  # The files beside a photograph are often named after its patient.
     tidy(ledger, layout)
 
