@@ -10,7 +10,7 @@ import cv2
 from benchmarks import boosting, commands, page, scaling, traffic
 from benchmarks.yardstick import yardstick
 
-PARTS = ("features", "cascade", "start-up", "page", "boosting", "folds", "crossval", "memory")
+PARTS = ("unet", "features", "cascade", "start-up", "page", "boosting", "folds", "crossval", "memory")
 PARTS += ("two-features", "two-cascade", "traffic")
 
 
@@ -28,6 +28,7 @@ def main() -> int:
         store = Path(scratch, "drive.zarr")
         commands.fabc("ingest", data / "DRIVE", store)
         parts = {
+            "unet": commands.unet(data, unit),
             "features": commands.features(data, unit),
             "cascade": commands.cascade(data, unit),
             "start-up": commands.start_up(data, unit),

@@ -4,11 +4,12 @@ import argparse
 import itertools
 import multiprocessing
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,7 +27,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.commands import FABC, fabc
 from benchmarks.table import Figure
-from benchmarks.yardstick import median_seconds, yardstick
+from benchmarks.yardstick import median_seconds, seconds, yardstick
 from fabc_dask.jobs import segment
 from fabc_dask.methods.registry import make_method
 from fabc_dask.runtime.cluster import Cluster
@@ -36,7 +37,7 @@ from fabc_dask.store.ledger import Row
 from fabc_dask.store.models import load_model, save_model
 from tests.loopback import Processes, kill
 
-PARTS = ("workers", "cores", "scale", "store", "sizes", "memory", "kills")
+PARTS = ("workers", "cores", "store", "sizes", "memory", "kills")
 SMALL_SIDE = 64
 
 
@@ -78,7 +79,10 @@ def model_seconds(path: Path) -> float:
 class TimedSegment(segment._Segment):
     def run(self, row: Row, claim: Claim) -> dict[str, Any]:
         start = time.process_time()
-        return {**super().run(row, claim), "seconds": time.process_time() - start}
+        values = super().run(row, claim)
+        with open(f"{claim.folder.url}.seconds", "a") as log:
+            print(time.process_time() - start, file=log)
+        return values
 
 
 class Bench:
@@ -103,7 +107,7 @@ class Bench:
         """HRF's own files in turn: 8 megapixels, as from a screening camera."""
         folder, files = self.fresh(), sorted(self.options.data.glob("HRF/images/*"))
         for number, path in zip(range(self.options.images), itertools.cycle(files)):
-            (folder / f"{number:05d}.jpg").symlink_to(path)
+            shutil.copyfile(path, folder / f"{number:05d}.jpg")
         return folder
 
     @cached_property
@@ -122,7 +126,7 @@ class Bench:
             archive, out, start = self.real_size, self.fresh(), time.perf_counter()
             with mock.patch.object(segment, "_Segment", TimedSegment):
                 table = segment.segment_files(archive, out, cluster=Cluster(workers))
-            return time.perf_counter() - start, table, out
+            return time.perf_counter() - start, table.assign(seconds=np.loadtxt(f"{out}.seconds")), out
 
         many = self.options.workers
         wall, table, out = run(many)
@@ -141,34 +145,21 @@ class Bench:
     def cores(self) -> Iterator[Figure]:
         """The most that more workers could gain here: the model alone, in processes that share nothing."""
 
-        def seconds(count: int) -> float:
+        def slowest(count: int) -> float:
             with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
                 return max(pool.map(model_seconds, [self.options.data / "HRF/images/01_h.jpg"] * count))
 
         many = self.options.workers
-        yield Figure(f"{many} bare processes against one", many * seconds(1) / seconds(many), "x", at_least=1)
-
-    def scale(self) -> Iterator[Figure]:
-        def command(archive: Path, out: Path) -> tuple[object, ...]:
-            return "segment", archive, "--out", out, "--model", self.small_model, "--no-measurements"
-
-        yield from self._at_two_sizes(SMALL_SIDE, command)
+        yield Figure(f"{many} bare processes against one", many * slowest(1) / slowest(many), "x", at_least=1)
 
     def store(self) -> Iterator[Figure]:
-        """Smaller images still, since their features take 164 bytes a pixel."""
-        yield from self._at_two_sizes(
-            SMALL_SIDE // 2, lambda archive, out: ("ingest", archive, out), lambda _, out: ("features", out)
-        )
-
-    def _at_two_sizes(
-        self, side: int, *commands: Callable[[Path, Path], tuple[object, ...]]
-    ) -> Iterator[Figure]:
+        """The images are tiny, so that they hide no overhead."""
         counts = (self.options.small_images // 10, self.options.small_images)
-        places = [(self.archive([(side, side)] * count), self.fresh()) for count in counts]
-        for command in commands:
-            job = command(*places[0])[0]
+        places = [(self.archive([(SMALL_SIDE // 2,) * 2] * count), self.fresh()) for count in counts]
+        for job, arguments in {"ingest": slice(2), "features": slice(1, 2)}.items():
             few, many, rerun = (
-                measure(*command(*place), "--workers", self.options.workers) for place in (*places, places[1])
+                measure(job, *place[arguments], "--workers", self.options.workers)
+                for place in (*places, places[1])
             )
             each = [few.seconds / counts[0], many.seconds / counts[1]]
             detail = f"{1e3 * each[1]:.1f} ms against {1e3 * each[0]:.1f} ms"
@@ -206,15 +197,23 @@ class Bench:
         for number in range(3):
             cv2.imwrite(folder / f"{number}.jpg", cv2.resize(hrf, (6000, 4000)))
         run = measure("segment", folder, "--out", self.fresh(), "--probabilities", "--workers", 1)
-        yield Figure("a worker on 24 megapixels", run.worker_bytes / 1e9, "GB", at_most=1)
+        yield Figure("a worker on 24 megapixels", run.worker_bytes / 1e9, "GB", at_most=0.8)
 
     def kills(self) -> Iterator[Figure]:
-        archive, chance = self.archive([(128, 128)] * 300), random.Random(self.options.seed)
+        archive, chance = self.archive([(128, 128 + n) for n in range(300)]), random.Random(self.options.seed)
         duration = self.interrupted(archive, reference := self.fresh(), None, 0)
-        spoilt = 0
-        for _, victim in zip(range(self.options.kills), itertools.cycle(("worker", "scheduler", "client"))):
-            self.interrupted(archive, out := self.fresh(), victim, chance.uniform(0.05, 0.95) * duration)
-            spoilt += not same_results(reference, out)
+        withdrawn = [f"0000/{number:07d}.jpg" for number in range(0, 300, 7)]
+        shutil.copytree(reference, reduced := self.fresh() / "out")
+        removing = seconds(lambda: fabc("remove", reduced, *withdrawn))
+        spoilt, victims = 0, itertools.cycle(("worker", "scheduler", "client", "remove"))
+        for victim in itertools.islice(victims, self.options.kills):
+            out, moment = self.fresh() / "out", chance.uniform(0.05, 0.95)
+            if victim == "remove":
+                shutil.copytree(reference, out)
+                interrupted_removal(out, withdrawn, moment * removing)
+            else:
+                self.interrupted(archive, out, victim, moment * duration)
+            spoilt += not same_results(reduced if victim == "remove" else reference, out)
         work = f"of {self.options.kills} killed runs, those that differ"
         yield Figure(work, spoilt, "runs", at_most=0, detail=f"an undisturbed run takes {duration:.0f} s")
 
@@ -232,6 +231,7 @@ class Bench:
                     out,
                     "--model",
                     self.small_model,
+                    "--no-measurements",
                     "--scheduler",
                     address,
                 )
@@ -247,6 +247,13 @@ class Bench:
             if client.returncode:
                 fabc(*(start_cluster()[1] if victim == "scheduler" else command))
             return time.perf_counter() - start
+
+
+def interrupted_removal(out: Path, sources: list[str], after: float) -> None:
+    command = [*FABC, "remove", str(out), *sources]
+    with suppress(subprocess.TimeoutExpired):
+        subprocess.run(command, timeout=after, capture_output=True)
+    subprocess.run(command, capture_output=True)  # It finds no match if the first was done.
 
 
 def same_results(one: Path, other: Path) -> bool:
@@ -266,7 +273,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--images", type=int, default=1000, help="for workers and sizes")
-    parser.add_argument("--small-images", type=int, default=100_000, help="for scale and store")
+    parser.add_argument("--small-images", type=int, default=100_000, help="for store")
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0, help="of the moments of the kills")
     options, missed = parser.parse_args(), 0

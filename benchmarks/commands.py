@@ -19,7 +19,6 @@ import psutil
 from benchmarks.table import Figure
 from benchmarks.yardstick import DRIVE_IMAGE, median_seconds, seconds
 from fabc_dask.api.features import image_features
-from fabc_dask.findings.examine import examine
 from fabc_dask.imaging.fov import find_fov
 from fabc_dask.sources.decode.photograph import read_photograph
 from fabc_dask.store.models import load_model
@@ -44,31 +43,35 @@ def features(data: Path, yardstick: float) -> Iterator[Figure]:
     yield in_yardsticks("41 features of a DRIVE image, one core", time, yardstick, 1.5)
 
 
-def cascade(data: Path, yardstick: float) -> Iterator[Figure]:
-    model, photographs = load_model("cascade"), sorted(data.glob("DRIVE/test/images/*"))
-    times = [median_seconds(partial(model.segment, read_photograph(str(path))), 1) for path in photographs]
-    yield in_yardsticks("Cascade, a DRIVE image, array to mask", statistics.mean(times), yardstick, 0.88)
+def model(name: str, data: Path, yardstick: float, target: float) -> Iterator[Figure]:
+    loaded, photographs = load_model(name), sorted(data.glob("DRIVE/test/images/*"))
+    times = [median_seconds(partial(loaded.segment, read_photograph(str(path))), 1) for path in photographs]
+    yield in_yardsticks(f"{name}, a DRIVE image, array to mask", statistics.mean(times), yardstick, target)
 
+
+def stored_row(work: str, data: Path, yardstick: float, target: float, *options: str) -> Iterator[Figure]:
     def segment(paths: list[Path]) -> float:
         with tempfile.TemporaryDirectory() as scratch:
             (archive := Path(scratch, "archive")).mkdir()
             for number, path in enumerate(paths):
-                (archive / f"{number}.jpg").symlink_to(path)
-            return seconds(
-                lambda: fabc("segment", archive, "--out", scratch, "--workers", 1, "--no-measurements")
-            )
+                shutil.copyfile(path, archive / f"{number}.jpg")
+            return seconds(lambda: fabc("segment", archive, "--out", scratch, "--workers", 1, *options))
 
     # The difference between two jobs leaves out their start-up, and the pictures of their review pages.
     hrf = sorted(data.glob("HRF/images/*"))
-    time = (segment(hrf * 2) - segment(hrf)) / len(hrf)
-    yield in_yardsticks("Cascade, an HRF file to its stored result", time, yardstick, 1.85)
+    segment(hrf[:1])
+    yield in_yardsticks(work, (segment(hrf * 2) - segment(hrf)) / len(hrf), yardstick, target)
 
-    def examining(path: Path) -> float:
-        photograph = read_photograph(str(path))
-        return median_seconds(partial(examine, photograph, model.segment(photograph)), 1)
 
-    time = statistics.mean(map(examining, hrf[::4]))
-    yield in_yardsticks("Measurements and quality, an HRF image", time, yardstick, 0.5)
+def unet(data: Path, yardstick: float) -> Iterator[Figure]:
+    yield from model("unet", data, yardstick, 0.3)
+    yield from stored_row("unet, an HRF file to its whole row", data, yardstick, 1.3)
+
+
+def cascade(data: Path, yardstick: float) -> Iterator[Figure]:
+    yield from model("cascade", data, yardstick, 0.88)
+    options = "--model", "cascade", "--no-measurements"
+    yield from stored_row("cascade, an HRF file to its stored mask", data, yardstick, 1.85, *options)
 
 
 def start_up(data: Path, yardstick: float) -> Iterator[Figure]:
@@ -77,7 +80,7 @@ def start_up(data: Path, yardstick: float) -> Iterator[Figure]:
         time = median_seconds(
             lambda: fabc("segment", data / DRIVE_IMAGE, "--out", tempfile.mkdtemp(dir=scratch)), 3
         )
-    yield in_yardsticks("fabc segment, one DRIVE image", time, yardstick, 15)
+    yield in_yardsticks("fabc segment, one DRIVE image", time, yardstick, 9)
 
 
 def leave_one_out(store: Path, yardstick: float) -> Iterator[Figure]:

@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from typing import cast
 
 import cv2
 import numpy as np
@@ -69,7 +70,7 @@ def png_bytes(pixels: np.ndarray, palette: bytes = b"") -> bytes:
     rows = np.zeros((len(pixels), 1 + pixels.shape[1]), np.uint8)
     np.multiply(pixels.view(np.uint8), 1 if palette else 255, out=rows[:, 1:])
     header = struct.pack(">IIBB3x", *pixels.shape[::-1], 8, 3 if palette else 0)
-    chunks = {b"IHDR": header, b"PLTE": palette, b"IDAT": bytes(zlibng_encode(rows, level=2))}
+    chunks = {b"IHDR": header, b"PLTE": palette, b"IDAT": bytes(zlibng_encode(cast(bytes, rows), level=2))}
     return _seal(SIGNATURE + b"".join(_chunk(*each) for each in chunks.items() if each[1]) + _chunk(b"IEND"))
 
 

@@ -3,6 +3,7 @@
 import threading
 import zipfile
 from collections import Counter
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -12,6 +13,7 @@ from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.sources.listing import walk
 from fabc_dask.sources.listing.inputs import PassedOver, Source, list_inputs
 from fabc_dask.store import files
+from tests.runtime.batch.fakes import run, traces, without_children
 from tests.seaweed import s3_clients
 
 KEYS = sorted(
@@ -102,6 +104,16 @@ def test_a_lasting_fault_stops_the_job_and_shows_no_secret(server, tree, statuse
     with pytest.raises(FabcError, match=f"b.jpg: the server answers HTTP {statuses[-3:]}") as caught:
         outcomes(manifest(tree, url))
     assert "secret" not in repr(caught.value)
+
+
+@pytest.mark.parametrize("statuses", ["403", "200,503"])
+def test_no_file_of_a_job_and_no_log_holds_a_signature(server, tree, tmp_path, caplog, statuses):
+    listed = manifest(tree, f"{server}/{statuses}/c.jpg?id=7&sig=secret")
+    with without_children(), suppress(FabcError):
+        run(listed, tmp_path / "out")
+    assert traces(tmp_path / "out" / "fabc-job" / "leases", f"HTTP {statuses[-3:]}")
+    assert traces(tmp_path / "out", "secret") == []
+    assert "secret" not in caplog.text
 
 
 def test_addresses_differ_by_their_query_but_not_by_their_signature(server, tree):

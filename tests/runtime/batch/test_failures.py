@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 
 from fabc_dask import cancel, status
 from fabc_dask.errors import FabcError
@@ -143,3 +143,12 @@ def test_the_callers_client_is_used_in_batches(tmp_path):
         assert 0 < client.cluster.scheduler.task_prefixes["run_batch"].state_counts["memory"] < 100
         wait_until(lambda: not client.cluster.scheduler.tasks)
     assert_complete(tmp_path / "out", masks)
+
+
+def test_an_adaptive_cluster_grows(paths, masks, quick):
+    local = {"processes": False, "n_workers": 1, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**local, protocol="tcp://", host="127.0.0.1") as cluster, Client(cluster):
+        adaptive = cluster.adapt(minimum=1, maximum=8, interval="100ms")
+        run(*paths, fakes.FakeModel(seconds=0.4))
+        assert max(step.get("n", 0) for _, step in adaptive.log) > 2
+    assert_complete(paths[1], masks)

@@ -11,6 +11,7 @@ from fabc_dask.errors import FabcError
 from fabc_dask.imaging.fov import find_fov
 from fabc_dask.jobs.export import export
 from fabc_dask.jobs.ingest import ingest
+from fabc_dask.jobs.remove import remove
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.store.dataset import open_dataset
 from fabc_dask.store.folder import Folder
@@ -45,6 +46,10 @@ def test_an_archive_is_segmented_and_resumed_by_etag(server, tmp_path):
     run("s3://eyes/archive", "s3://eyes/out", FakeModel(log=str(tmp_path / "log")))
     assert (tmp_path / "log").read_text() == "."
     assert_complete("s3://eyes/out", masks)
+    remove("s3://eyes/out", "0/0000.png")
+    del masks["0/0000.png"]
+    assert_complete("s3://eyes/out", masks)
+    assert not [key for key in fsspec.filesystem("s3").find("eyes/out") if "0000.png" in key]
 
 
 def test_a_store_is_written_and_read(server, tmp_path):
