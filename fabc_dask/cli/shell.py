@@ -1,5 +1,6 @@
 """What all commands share: their list, logging and exit statuses."""
 
+import io
 import logging
 import os
 import sys
@@ -55,6 +56,8 @@ def main() -> None:
 
     Exit status: 0 all done, 1 some images failed, 2 the job could not run.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot hold every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("fabc_dask")
     logger.handlers[:] = [logging.StreamHandler()]
     logger.setLevel(logging.INFO)

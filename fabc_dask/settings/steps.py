@@ -77,8 +77,10 @@ def _check_step(table: dict[str, Any]) -> Step:
     name = table.pop("command", None)
     if name not in command_names() or not (command := load_command(name)).step:
         known = ", ".join(each for each in command_names() if load_command(each).step)
-        raise FabcError(f"command is {name!r}, but must be one of {known}")
+        raise FabcError(f"command is {'missing' if name is None else repr(name)}, but must be one of {known}")
     given = command.check(table, strict=True)
+    if "style" in given and given["style"] not in (styles := command.settings["style"].option.choices):
+        raise FabcError(f"style is {given['style']!r}, but must be one of {', '.join(styles)}")
     if "method" in given:
         make_method(given["method"], given.get("parameters", {}))
     if check := getattr(inspect.getmodule(command.function), "check_settings", None):

@@ -75,6 +75,8 @@ def test_run_takes_its_steps_from_toml(eyes, client):
         (TRAIN + "parameters = { rounds = 0 }", "rounds is 0"),
         (TRAIN + "[[step]]\ncommand = 'evaluate'", "step 2: store is missing"),
         (TRAIN.replace("train", "learn"), "must be one of"),
+        (TRAIN + "[[step]]\ncommand = 'evaluate'\nstore = 'a'\nstyle = 'stare'", "step 2: style is 'stare'"),
+        ("[[step]]\nstore = 'a'", "command is missing"),
         ("method = 'fabc'", "[[step]]"),
         ("method = ", "not valid TOML"),
         (TRAIN.replace('out = "model.json"', ""), "out is missing"),

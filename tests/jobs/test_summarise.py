@@ -73,6 +73,11 @@ def test_the_file_keeps_cells_as_text_and_replaces_only_itself(results):
     assert (folder / "summary.csv").read_text() == "mine"
 
 
+def test_a_name_that_the_output_cannot_encode_is_printed_with_escapes(results):
+    arguments = ["summarise", str(results({"patient": "Ж"})), "--by", "patient"]
+    assert "\\u0416" in CliRunner(charset="cp1252").invoke(main, arguments).stdout
+
+
 def test_what_cannot_be_summarised_is_refused(results, tmp_path):
     with pytest.raises(fabc_dask.FabcError, match="not the output of"):
         fabc_dask.summarise(tmp_path)

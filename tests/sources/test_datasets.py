@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from fabc_dask.errors import FabcError
+from fabc_dask.sources.datasets.catalogue import fold_split
 from fabc_dask.sources.datasets.entries import find_entries
 from fabc_dask.sources.decode.labels import read_label
 from fabc_dask.sources.decode.photograph import read_photograph
@@ -198,3 +199,8 @@ def test_masks_are_vessels_or_fields_of_view_by_their_content(tree, vessels, fov
         Image.fromarray(photograph[..., 0] > 40).save(f"{root}/{fov}")
     source = tree("list.csv", content=manifest.encode()) + "/list.csv" if manifest else root
     assert pairs(find_entries(source), root) == {"a": [vessels, fov]}
+
+
+@pytest.mark.parametrize("typed", ["Train", " training set", "training.", "\uff54rain"])
+def test_a_split_is_known_however_it_was_typed(typed):
+    assert fold_split(typed) == "training"

@@ -1,6 +1,7 @@
 """What a labelled data set holds: its files and how they belong together."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 
 MASKS_ARE_LABELS = "the masks show vessels, not fields of view, so they are taken as labels"
@@ -39,7 +40,7 @@ class Catalogue:
 
 def fold_split(word: str) -> str:
     """Return "training" or "test" for their usual spellings, and any other word in lower case."""
-    word = word.strip().lower()
+    word = unicodedata.normalize("NFKC", word).strip().rstrip(".").lower()
     return _SPLITS.get(re.sub(r"[ _-]?(set|data)$", "", word), word)
 
 
