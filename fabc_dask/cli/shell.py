@@ -1,5 +1,7 @@
 """What all commands share: their list, logging and exit statuses."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -58,6 +60,7 @@ def main() -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot hold every name.
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # The last collection would take a tenth of a short job.
     logger = logging.getLogger("fabc_dask")
     logger.handlers[:] = [logging.StreamHandler()]
     logger.setLevel(logging.INFO)

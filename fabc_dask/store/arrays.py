@@ -30,6 +30,7 @@ FORMAT_VERSION = 1
 MAX_SIDE = 16_384
 CHUNK_SIDE = 1024
 ROWS_PER_CHUNK = 65_536
+FEW_ROWS = 1024  # A chunk is encoded whole, so a table this short gets a smaller one.
 
 # For each kind of column: its type in Zarr, and what stands for a missing value.
 _STORED_AS: dict[str, tuple[str, Any]] = {"i": ("int32", 0), "f": ("float64", np.nan), "b": ("bool", False)}
@@ -141,20 +142,20 @@ class GroupWriter:
         """Write a variable, or, if it runs along the images, its part in the coming `add_piece`."""
         along_images = dims[0] == self._index
         if name not in self._arrays:
+            count = self._count if along_images else len(values)
+            rows = ROWS_PER_CHUNK if count > FEW_ROWS else min(FEW_ROWS, ROWS_PER_CHUNK)
             self._arrays[name] = zarr.create_array(
                 self._store,
                 name=self._free_name(name),
-                shape=(self._count if along_images else len(values), *values.shape[1:]),
+                shape=(count, *values.shape[1:]),
                 dtype=str if values.dtype.kind in "OU" else values.dtype,
-                chunks=(ROWS_PER_CHUNK, *(max(1, side) for side in values.shape[1:])),
+                chunks=(rows, *(max(1, side) for side in values.shape[1:])),
                 dimension_names=dims,
                 chunk_key_encoding={"name": "default", "separator": "."},
                 config={"write_empty_chunks": True},  # They must replace those of an earlier run.
             )
         start = self._row if along_images else 0
         self._arrays[name][start : start + len(values)] = values
-        for key in [key for key in self._files if not key.endswith("zarr.json")]:
-            self._folder.write(self._prefix + key, self._files.pop(key).to_bytes())
 
     def add_piece(self, table: pd.DataFrame) -> None:
         """Write the next rows of each column. Only the last piece may be less than a chunk."""
@@ -162,6 +163,7 @@ class GroupWriter:
             dtype, missing = _STORED_AS.get(column.dtype.kind, ("object", ""))
             self.add(str(name), column.to_numpy(dtype=dtype, na_value=missing), (self._index,))
         self._row += len(table)
+        self._flush([key for key in self._files if not key.endswith("zarr.json")])
 
     def finish(self) -> set[str]:
         """Write the metadata, last of all the group's own, which readers go by. Return the members' names."""
@@ -173,9 +175,13 @@ class GroupWriter:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata")
             zarr.consolidate_metadata(self._store)
-        for key in sorted(self._files, key=lambda key: key == "zarr.json"):
-            self._folder.write(self._prefix + key, self._files[key].to_bytes())
-        return {key.partition("/")[0] for key in self._files}
+        members = {key.partition("/")[0] for key in self._files}
+        self._flush([key for key in self._files if key != "zarr.json"])
+        self._flush(["zarr.json"])
+        return members
+
+    def _flush(self, keys: list[str]) -> None:
+        self._folder.write_many({self._prefix + key: self._files.pop(key).to_bytes() for key in keys})
 
     def _free_name(self, wanted: str) -> str:
         """Users' column names become folder names, also where letter case is not told apart."""

@@ -7,7 +7,8 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -23,6 +24,7 @@ __all__ = ["JOB", "PARTIAL", "Folder", "Location", "absolute", "read_file", "wri
 JOB = "fabc-job"
 PARTIAL = f"{JOB}/partial"
 
+CONCURRENT_REQUESTS = 16
 _UPLOAD_PART_BYTES = 2**24
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
@@ -128,6 +130,11 @@ class Folder:
             return
         with self.writing(key) as file:
             file.writelines([data] if isinstance(data, bytes) else data)
+
+    def write_many(self, contents: Mapping[str, bytes]) -> None:
+        """Write files side by side, since each spends most of its time waiting for the storage."""
+        with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
+            list(pool.map(self.write, contents, contents.values()))
 
     def write_json(self, key: str, value: Any) -> None:
         self.write(key, json.dumps(value, indent=1).encode())

@@ -9,12 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Literal
 
-from fabc_dask.store.folder import JOB, Folder
+from fabc_dask.store.folder import CONCURRENT_REQUESTS, JOB, Folder
 from fabc_dask.store.ledger import NO_SLOT, ROWS_AT_ONCE, Ledger, Row
 from fabc_dask.store.table import Table
 
 PARKED = f"{JOB}/parked"
-CONCURRENT_REQUESTS = 16
 LEAVING = "status IN ('dropping', 'removing')"
 
 # What looking at a file found, unless it is as it was written. A lost file takes the task to make again.

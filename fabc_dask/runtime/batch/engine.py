@@ -131,7 +131,7 @@ def summarise(ledger: Ledger, where: str) -> Summary:
             if grade not in (None, "good"):
                 summary.doubts[grade] += 1
     if summary.withdrawn:
-        logger.info("%d withdrawn photographs are left out: --readmit lets them back in", summary.withdrawn)
+        logger.info("left out as withdrawn: %d. --readmit lets them back in", summary.withdrawn)
     return summary
 
 

@@ -18,9 +18,9 @@ from fabc_dask.store.ledger import Look, Row
 
 FILES_NAMED = 3
 _SAID = {
-    "restored": "%d files were missing or damaged, and have been made again: %s",
-    "lost": "%d files are missing or damaged, and are being made again: %s",
-    "edited": "%d files have been edited, and are kept as they are: %s",
+    "restored": "missing or damaged, and made again (%d): %s",
+    "lost": "missing or damaged, and being made again (%d): %s",
+    "edited": "edited, and kept (%d): %s",
 }
 # A row whose file may be somewhere else now: it has changed, or this job has not come across it.
 _MAY_HAVE_LEFT = """digest IS NOT NULL AND status IN ('ok', 'failed') AND (
@@ -223,7 +223,7 @@ class Recognition:
             self.ledger.put(row)
             sql.execute("UPDATE waiting SET id = ?, same = ? WHERE number = ?", (row["id"], same, number))
         moves = self.ledger.scalar("SELECT count(*) FROM moves")
-        logger.info("%d rows have followed their files to another place", moves)
+        logger.info("rows that have followed their files to another place: %d", moves)
 
 
 def _has_content(row: Row, content: dict[str, Any]) -> bool:

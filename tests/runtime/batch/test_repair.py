@@ -81,7 +81,7 @@ def test_an_edit_outlasts_every_repair(archive, out, caplog):
     run(archive, out, probabilities=True)
     edited = edit(png := out / "masks/0/0000.png.png")
     run(archive, out)
-    assert "1 files have been edited" in caplog.text
+    assert "edited, and kept (1)" in caplog.text
     for lost in ("results.zarr", "probabilities", "fabc-job/results"):
         delete(out / lost)
         assert set(run(archive, out)["status"]) == {"ok"}
