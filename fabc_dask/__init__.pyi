@@ -17,6 +17,7 @@ from .jobs.ingest import ingest as ingest
 from .jobs.measure import measure_files as measure_files
 from .jobs.overlay import draw_overlays as draw_overlays
 from .jobs.remove import remove as remove
+from .jobs.review import review_results as review_results
 from .jobs.run import run as run
 from .jobs.search import search as search
 from .jobs.segment import segment_files as segment_files

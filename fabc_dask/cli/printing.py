@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from fabc_dask.settings.command import Command
-from fabc_dask.settings.kinds import Role
+from fabc_dask.settings.kinds import Role, Written
 
 
 def print_result(command: Command, given: Mapping[str, Any], result: Any) -> bool:
@@ -15,10 +15,11 @@ def print_result(command: Command, given: Mapping[str, Any], result: Any) -> boo
         return sum(print_result(step.declared, step.settings, each) for step, each in result) > 0
     settings = {name: setting.default for name, setting in command.settings.items()} | dict(given)
     folders = [settings[name] for name, each in command.settings.items() if Role.STATUS in each.role]
-    for line in result.failures if folders else ():
+    can_fail = bool(folders) or isinstance(result, Written)
+    for line in result.failures if can_fail else ():
         click.echo(line, err=True)
     click.echo(command.says(result, settings))
-    return bool(folders and result.failed)
+    return bool(can_fail and result.failed)
 
 
 def print_json(result: Any) -> bool:

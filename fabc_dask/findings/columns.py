@@ -116,6 +116,14 @@ SIZES = (
     Column("digest", TEXT, "", "A hash of the decoded pixels"),
 )
 DUPLICATES = (Column("duplicate_of", TEXT, "", "The first row with the same pixels"),)
+REVIEWED = (
+    Column("decision", TEXT, "", "`accepted` or `rejected`"),
+    Column("decision_reason", TEXT, "", "Why it was rejected"),
+    Column("decision_note", TEXT, "", "The reviewer's note"),
+    Column("corrected", TEXT, "", "What a person changed: any of `mask`, `artery_vein`, `disc` and `fovea`"),
+    Column("reviewed_at", TEXT, "", "When the last of these was saved, in UTC"),
+    Column("set_aside", TEXT, "", "Says that the photograph has changed since an earlier review"),
+)
 
 # In the order of the table, where a manifest's columns follow them.
 COLUMNS = {

@@ -37,7 +37,7 @@ def export(results: InputFolder, sources: RowNames, out: OutputFolder) -> list[s
     from fabc_dask.store.ome import write_ome_zarr
 
     folder, paths = Folder.at(results), []
-    for row, retina, pixel_size_um in chosen_retinas(folder, sources):
+    for row, retina, _, pixel_size_um in chosen_retinas(folder, sources):
         paths.append(Folder.at(out) / f"{file_name(row['name'])}.ome.zarr")
         size = given_pixel_size(row["columns"]) or pixel_size_um
         write_ome_zarr(Folder(paths[-1]), row["name"], retina.photograph, retina.vessels, size)

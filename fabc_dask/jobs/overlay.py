@@ -1,21 +1,39 @@
-"""Draw images with their vessels, in DIR/overlays."""
+"""Draw photographs with their vessels, disc and fovea, in DIR/overlays."""
 
 from __future__ import annotations
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
 import numpy as np
 
+from fabc_dask.errors import FabcError, ImageError
+from fabc_dask.findings.retina import NO_RETINA
 from fabc_dask.report.overlay import overlay
-from fabc_dask.runtime.review import chosen_retinas
+from fabc_dask.runtime.batch.inputs import Originals
+from fabc_dask.runtime.batch.selection import matching_rows, where_selectors
+from fabc_dask.runtime.batch.tables import results_layout
+from fabc_dask.runtime.case import Case
+from fabc_dask.runtime.progress import logger, progress
+from fabc_dask.runtime.review import DRAWING_THREADS, named_rows, open_rows
 from fabc_dask.settings.command import command
-from fabc_dask.settings.kinds import InputFolder, RowNames
+from fabc_dask.settings.kinds import Conditions, InputFolder, RowNames, Written
+from fabc_dask.sources.listing.manifest import column_key
 from fabc_dask.store.folder import Folder
+from fabc_dask.store.ledger import Row
 from fabc_dask.store.png import write_png
-from fabc_dask.store.results import file_name
+from fabc_dask.store.results import overlay_key
+from fabc_dask.store.settings import segmentation_settings
 
 
 @command(says=lambda paths, _: "\n".join(paths))
-def draw_overlays(results: InputFolder, sources: RowNames) -> list[str]:
-    """Draw the vessels of some rows on their photographs, in the results' folder `overlays`.
+def draw_overlays(
+    results: InputFolder, sources: RowNames = (), *, where: Conditions | None = None
+) -> Written:
+    """Draw what was measured on each photograph, in the results' folder `overlays`.
+
+    Arteries are yellow, and veins blue. Without sources or --where, all rows are drawn.
 
     Parameters
     ----------
@@ -23,21 +41,52 @@ def draw_overlays(results: InputFolder, sources: RowNames) -> list[str]:
         The folder of a segmentation job.
     sources : str or list of str
         Names from the column `source`.
+    where : dict, optional
+        The rows that have this value in this column, in any letter case. Of several values for one
+        column, any will do. Several columns must all match.
 
     Returns
     -------
     list of str
-        The files' paths.
+        The files' paths. A row that was not named, and cannot be drawn, is in the list's `failures`.
 
     Examples
     --------
     >>> _ = fabc_dask.segment_files("photographs", "results")
     >>> fabc_dask.draw_overlays("results", "a.png")
     ['...overlays...a.png.png']
+    >>> len(fabc_dask.draw_overlays("results", where={"status": "ok"}))
+    2
     """
-    folder, paths = Folder.at(results), []
-    for row, retina, _ in chosen_retinas(folder, sources):
-        key = f"overlays/{file_name(row['name'])}.png"
-        write_png(folder, key, np.ascontiguousarray(overlay(retina)[..., ::-1]))
-        paths.append(folder / key)
+    folder, selectors = Folder.at(results), where_selectors(where or {})
+    layout, originals = results_layout(segmentation_settings(folder)), Originals()
+    ledger, reviews = open_rows(folder)
+    named = [row["name"] for row in named_rows(ledger, sources)]
+    matching = matching_rows(layout.table(ledger, reviews), selectors, column_key) if selectors else ledger
+    chosen = (row["name"] for row in (matching if selectors or not named else ()) if row["status"] == "ok")
+    if not (names := dict.fromkeys([*named, *chosen])):
+        raise FabcError(f"no finished row of {folder.url} matches, so nothing was drawn")
+
+    def draw(row: Row) -> ImageError | None:
+        try:
+            case, review = Case(folder, layout, row, originals), reviews.of(row)
+            if not case.retina.area.any():
+                logger.warning("%s: %s, so its picture is black", row["name"], NO_RETINA)
+            picture = overlay(case.retina, case.drawing(review, review.correction))
+            write_png(folder, overlay_key(row["name"]), np.ascontiguousarray(picture[..., ::-1]))
+        except ImageError as error:
+            return error
+        return None
+
+    paths, failures, rows = Written(), [], filter(None, map(ledger.get, names))
+    threads = min(DRAWING_THREADS, os.cpu_count() or 1)
+    with progress("overlay", len(names)) as advance, ThreadPoolExecutor(threads) as pool:
+        while some := list(islice(rows, 4 * threads)):
+            for row, error in zip(some, pool.map(draw, some), strict=True):
+                if error and row["name"] in named:
+                    raise error
+                failures += [f"Failed: {row['name']}: {error}"] if error else []
+                paths += [] if error else [folder / overlay_key(row["name"])]
+                advance(1)
+    paths.failures = failures
     return paths

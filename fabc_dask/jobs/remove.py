@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import product
-from typing import Any
 
 from fabc_dask.errors import FabcError
 from fabc_dask.runtime.batch.engine import open_ledger
 from fabc_dask.runtime.batch.output import claim_output
+from fabc_dask.runtime.batch.selection import matching_rows, where_selectors
 from fabc_dask.runtime.batch.tables import publish_results, results_layout
 from fabc_dask.runtime.batch.withdrawal import REMOVING, mark_copies, open_removals, withdraw
 from fabc_dask.settings.command import command
@@ -22,7 +21,6 @@ from fabc_dask.store.ledger import Ledger, Row
 from fabc_dask.store.removals import Removals, fold_cell
 from fabc_dask.store.results import Results
 from fabc_dask.store.settings import RECORDS_FORMAT, read_settings
-from fabc_dask.store.table import IN_ARRAYS
 
 OUT_OF_REACH = (
     "Out of reach: the photographs themselves, the manifest, exports and copies elsewhere, and models "
@@ -73,7 +71,7 @@ def remove(folder: ChangedResults, sources: RowNames = (), *, where: Conditions 
     ['a']
     """
     output, names = Folder.at(folder), [sources] if isinstance(sources, str) else list(sources)
-    selectors = _selectors(where or {})
+    selectors = where_selectors(where or {})
     settings = read_settings(output) or {}
     if settings.get("output") not in ("results", "measurements", "dataset"):
         raise FabcError(f"{output.url} is not the output of `fabc segment`, `measure` or `ingest`")
@@ -103,17 +101,6 @@ def remove(folder: ChangedResults, sources: RowNames = (), *, where: Conditions 
     return Removal(output.url, removed)
 
 
-def _selectors(where: Mapping[str, Any]) -> list[dict[str, str]]:
-    """Each combination of one value for each column."""
-    choices = [
-        [str(each) for each in (v if isinstance(v, list | tuple | set) else [v])] for v in where.values()
-    ]
-    for column, values in zip(where, choices, strict=True):
-        if not all(map(str.strip, values)):  # As from a shell variable that was never set.
-            raise FabcError(f"--where {column}= has no value")
-    return [dict(zip(where, values, strict=True)) for values in product(*choices)] if where else []
-
-
 def _named(ledger: Ledger, names: Sequence[str], may_be_gone: object) -> Iterator[Row]:
     for name in names:
         rows = ledger.find("name", name) or ledger.find("url", urls.identity(name))
@@ -125,19 +112,11 @@ def _named(ledger: Ledger, names: Sequence[str], may_be_gone: object) -> Iterato
 def _matching(
     ledger: Ledger, layout: Layout, removals: Removals, selectors: list[dict[str, str]]
 ) -> Iterator[Row]:
-    """The rows whose cells match. A column of our own counts where no manifest has one of that name."""
     if not selectors:
         return
-    table, key = layout.table(ledger), removals.column_key
-    places = {key(name): place for place, name in [*enumerate(table.names), *table.given_places()]}
-    if unknown := [name for name in selectors[0] if key(name) not in places and not removals.unfinished]:
-        raise FabcError(f"{ledger.folder.url} has no column {unknown[0]!r}: it has {', '.join(table.names)}")
-    columns = [0, *(places.get(key(name), 0) for name in selectors[0])]
+    key = removals.column_key
+    yield from matching_rows(layout.table(ledger), selectors, key, may_be_gone=removals.unfinished)
     wanted = {tuple(map(fold_cell, cells.values())) for cells in selectors}
-    for piece in table.pieces(IN_ARRAYS):
-        for name, *cells in piece.iloc[:, columns].itertuples(index=False):
-            if tuple(fold_cell(str(cell)) for cell in cells) in wanted:
-                yield from ledger.find("name", name)
     for row in ledger.select("status = 'passed over'"):  # Their reports, which no table shows.
         given = {key(name): fold_cell(cell) for name, cell in row["columns"].items()}
         if tuple(given.get(key(name)) for name in selectors[0]) in wanted:

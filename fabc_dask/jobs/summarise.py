@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from fabc_dask.errors import FabcError
 from fabc_dask.report.groups import Groups
 from fabc_dask.report.summary_text import summary_text
+from fabc_dask.runtime.batch.refresh import refresh_tables
 from fabc_dask.runtime.batch.tables import results_layout
 from fabc_dask.runtime.batch.withdrawal import open_removals
 from fabc_dask.runtime.progress import logger
@@ -59,6 +60,7 @@ def summarise(folder: InputFolder, *, by: Columns = (), load: Load = True) -> pd
     if not settings.get("measurements", True):
         raise FabcError(f"{output.url} was made without measurements, so it has nothing to summarise")
     check_summary_is_ours(output)
+    refresh_tables(output)
     if not (stamp := _table_stamp(output)):
         raise FabcError(f"{output.url} is unfinished: run its `fabc segment`, `measure` or `remove` again")
     with output.reading(PARQUET) as data, TemporaryFile() as scratch:

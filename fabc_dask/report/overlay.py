@@ -8,11 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from fabc_dask.findings.drawing import Drawing, Marks, marks_of
 from fabc_dask.findings.retina import Retina
 from fabc_dask.imaging.scale import Window
 
 VESSEL_COLOUR = (0, 255, 200)
 OPACITY = 0.7
+# Yellow and blue stay apart, and stand out from a red fundus, with any common colour blindness.
+COLOURS = {
+    "artery": (255, 235, 60),
+    "vein": (30, 130, 255),
+    "crossing": (255, 255, 255),
+    "vessels": VESSEL_COLOUR,
+    "left_out": (20, 20, 20),
+    "edges": (120, 240, 255),
+    **dict.fromkeys(("disc", "fovea", "zones"), (255, 255, 255)),
+}
+MARK_NAMES = ("artery", "vein", "crossing", "vessels", "left_out")  # Of the marks from 1 up.
 
 
 class Preview(NamedTuple):
@@ -22,10 +34,26 @@ class Preview(NamedTuple):
     vessels: bytes
 
 
-def overlay(retina: Retina) -> NDArray[np.uint8]:
-    photograph, mask, _ = retina
-    tinted = photograph.copy()
-    tinted[mask] = (1 - OPACITY) * photograph[mask] + OPACITY * np.array(VESSEL_COLOUR)
+def overlay(retina: Retina, drawing: Drawing | None = None) -> NDArray[np.uint8]:
+    """Without a `drawing`, the retina's own vessels in one colour."""
+    marks, disc, fovea = drawing or Drawing(marks_of(retina.vessels, None))
+    picture, span = tint(retina, marks), max(cv2.boundingRect(retina.area.view(np.uint8))[2:])
+    thickness = max(1, round(span / 500))
+    if disc:
+        cv2.polylines(
+            picture, [np.rint(disc.outline).astype(np.int32)], True, COLOURS["disc"], thickness, cv2.LINE_AA
+        )
+    if fovea:
+        at = round(fovea.x), round(fovea.y)
+        cv2.drawMarker(picture, at, COLOURS["fovea"], cv2.MARKER_CROSS, max(5, span // 40), thickness)
+    picture[~retina.area] = 0
+    return picture
+
+
+def tint(retina: Retina, marks: Marks) -> NDArray[np.uint8]:
+    tinted, shown = retina.photograph.copy(), np.nonzero((marks > 0) & retina.area)
+    colours = np.array([COLOURS[name] for name in MARK_NAMES])[marks[shown] - 1]
+    tinted[shown] = (1 - OPACITY) * tinted[shown] + OPACITY * colours
     return tinted
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 
 def embedded(data: bytes, kind: str) -> str:
@@ -16,9 +16,10 @@ def render(template: str, **values: Any) -> str:
     return "".join(render_in_parts(template, **values))
 
 
-def render_in_parts(template: str, **values: Any) -> Iterator[str]:
+def render_in_parts(template: str, package: str = __package__, /, **values: Any) -> Iterator[str]:
+    """The templates of another `package` may include those that are here."""
     environment = Environment(
-        loader=PackageLoader("fabc_dask.report"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

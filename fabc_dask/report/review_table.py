@@ -10,12 +10,12 @@ from pyarrow import default_memory_pool
 from pyarrow.parquet import ParquetFile
 
 from fabc_dask.anatomy.quality import GRADES
-from fabc_dask.findings.columns import MEASURED, SIZES
+from fabc_dask.findings.columns import DUPLICATES, MEASURED, REVIEWED, SIZES, dtypes
 
 MOST_ROWS, MOST_CELLS = 200_000, 3_000_000  # That a browser is given.
 CELLS_AT_ONCE = 100_000
 EXACT_ROWS = 5000  # With more, numbers go to the page as they are shown: a median's neighbours then agree.
-BINS = 30
+BINS, TAIL = 30, 0.005  # The outer bars take in this share beyond each end.
 LABELS_KEPT = 1000  # Errors that quote a name are all different.
 
 
@@ -44,7 +44,8 @@ class ReviewTable:
         self.total: int = self._file.metadata.num_rows
         names = self._file.schema_arrow.names
         split = names.index(SIZES[-1].name) + 1  # A manifest's column may have a name that the job left free.
-        own, self._texts = names[:split], names[split:]
+        own, unused = names[:split], [name for name in dtypes(DUPLICATES, REVIEWED) if self._is_unused(name)]
+        self._texts = [name for name in names[split:] if name not in unused]
         self.judged = "quality" in own
         self._verdicts = ["status", "error", *["quality", "quality_reasons"] * self.judged]
         shown = (column for column in MEASURED if column.heading and column.name in own)
@@ -89,6 +90,11 @@ class ReviewTable:
             yield piece.set_axis(pd.RangeIndex(start, start := start + len(piece)))
             default_memory_pool().release_unused()
 
+    def _is_unused(self, name: str) -> bool:
+        return name in self._file.schema_arrow.names and all(
+            piece[name].eq("").all() for piece in self._pieces([name])
+        )
+
     def _outcomes(self, piece: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
         """A word for each row, and why."""
         if not self.judged:
@@ -121,7 +127,7 @@ class ReviewTable:
         if not len(values := values[:count]):
             return None
         values.sort()
-        tail = int(0.005 * count)
+        tail = int(TAIL * count)
         low, high = float(values[tail]), float(values[-1 - tail])
         edges = np.searchsorted(values, np.linspace(low, high, BINS + 1, dtype=np.float32)[1:-1])
         median = (float(values[(count - 1) // 2]) + float(values[count // 2])) / 2

@@ -42,6 +42,16 @@ class Option:
     required: bool = False  # Also in TOML, although Python may leave it out.
 
 
+class Written(list[str]):
+    """The paths that a job wrote. Its `failures` say, a line each, what it could not write."""
+
+    failures: Sequence[str] = ()
+
+    @property
+    def failed(self) -> int:
+        return len(self.failures)
+
+
 PYTHON_ONLY = object()
 DEFAULT_OUT = "fabc-results"
 

@@ -61,9 +61,9 @@ class Journal:
         """The whole lines of the records from the number `since`, oldest first."""
         numbers = [number for number in self.numbers if number >= since]
         lost = set(range(min(numbers, default=0), max(numbers, default=0))).difference(numbers)
-        self.damaged.update(map(self._record, lost))
+        self.damaged.update(map(self.record, lost))
         for start in range(0, len(numbers), RECORDS_AT_ONCE):
-            keys = list(map(self._record, numbers[start : start + RECORDS_AT_ONCE]))
+            keys = list(map(self.record, numbers[start : start + RECORDS_AT_ONCE]))
             for key, record in zip(keys, self.folder.read_many(keys), strict=True):
                 for line in record.splitlines() or [b""]:
                     if is_whole(line):
@@ -77,7 +77,7 @@ class Journal:
     def append(self, lines: Iterable[bytes]) -> None:
         lines = iter(lines)
         while some := list(islice(lines, LINES_PER_RECORD)):
-            if not self.folder.create(self._record(self.next_number), b"\n".join(some)):
+            if not self.folder.create(self.record(self.next_number), b"\n".join(some)):
                 raise FabcError(f"another job has written to {self.folder.url}")
             self.numbers.append(self.next_number)
 
@@ -89,9 +89,9 @@ class Journal:
         earlier = len(self.numbers)
         self.append(lines)
         for number in self.numbers[:earlier]:
-            self.folder.remove(self._record(number))
+            self.folder.remove(self.record(number))
         del self.numbers[:earlier]
         self.damaged, self.upgraded = set(), False
 
-    def _record(self, number: int) -> str:
+    def record(self, number: int) -> str:
         return f"{self.key}/{number:09d}.jsonl"

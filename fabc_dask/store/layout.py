@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Literal
@@ -57,13 +57,18 @@ class Layout(ABC):
     def unpublish(self, folder: Folder) -> None:
         """Keep readers away from the arrays, whose slots are about to change."""
 
+    def with_verdicts(self, row: Row, verdicts: Mapping[str, str]) -> Row:
+        """The row, with whatever it must remember of a look at its files."""
+        return row
+
     def erase(self, folder: Folder, row: Row) -> None:
         for key in self.places_of(row):
             folder.remove(key)
 
-    def make_way(self, folder: Folder, key: str) -> None:
-        """Called before a row's file is moved to `key`."""
+    def make_way(self, folder: Folder, key: str) -> bool:
+        """Called before a row's file is moved to `key`. Return whether something there was set aside."""
         folder.remove(key)
+        return False
 
     def places_of(self, row: Row) -> list[str]:
         """Where a row's files are now, also if they are on their way."""

@@ -21,6 +21,8 @@ from fabc_dask.store.state import Status
 
 # The lease on writing to an output, and the one on coordinating a submitted job.
 WRITING, SUBMITTED = "leases", "submissions"
+# The command of a review that only rewrites the tables. Others wait for it, and reviews go on saving.
+REFRESHING = "review"
 
 logger = logging.getLogger("fabc_dask")
 
@@ -128,6 +130,10 @@ class Lease:
 def hold(folder: Folder, kind: str, command: str, ticket: str | None = None) -> Iterator[Lease]:
     """Take a lease or raise `BusyError`. On leaving, record how the job ended."""
     previous = latest_claim(folder, kind)
+    if _is_refreshing(previous):
+        logger.info("waiting for `fabc review` to write the tables of %s", folder.url)
+        while _is_refreshing(previous := latest_claim(folder, kind)):
+            time.sleep(BEAT_SECONDS / 10)
     _wait_for_lapse(previous)
     status = Status(command, ticket or uuid.uuid4().hex)
     lease, ended = Lease(previous.successor, status), threading.Event()
@@ -158,6 +164,17 @@ def hold(folder: Folder, kind: str, command: str, ticket: str | None = None) -> 
         heart.join()
         with suppress(FabcError):  # On a full disk the lease is left to lapse.
             folder.write(lease.claim.key, lease.encode())
+
+
+def running(claim: Claim) -> Status | None:
+    """The status of the claim's job, if that has given a sign of life lately."""
+    status = claim.read()
+    is_recent = status and status.state == "running" and time.time() - status.updated < LAPSE_SECONDS
+    return status if status and is_recent and not status.has_died_here() else None
+
+
+def _is_refreshing(claim: Claim) -> bool:
+    return (status := running(claim)) is not None and status.command == REFRESHING
 
 
 def _wait_for_lapse(claim: Claim) -> None:

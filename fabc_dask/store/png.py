@@ -12,8 +12,8 @@ from fabc_dask.errors import ImageError
 from fabc_dask.store.folder import Folder
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-# By column: nothing, artery, vein and crossing.
-PALETTES = {"artery_vein": bytes.fromhex("000000 ff0000 0000ff 00ff00")}
+# By column: nothing, artery, vein, crossing, and a vessel of no type.
+PALETTES = dict.fromkeys(("artery_vein", "label"), bytes.fromhex("000000 ff0000 0000ff 00ff00 ffffff"))
 END = 12  # The length of the chunk that closes every PNG file.
 
 
@@ -60,7 +60,7 @@ def edited_error(key: str) -> ImageError:
     return ImageError(f"{key} has been edited, or was written by something else: move it away")
 
 
-def png_bytes(pixels: np.ndarray, palette: bytes = b"") -> bytes:
+def png_bytes(pixels: np.ndarray, palette: bytes = b"", opacities: bytes = b"") -> bytes:
     """A boolean plane as black and white, or a uint8 one as grey, as BGR, or as indices into `palette`."""
     if pixels.dtype != bool and not palette:
         return _seal(cv2.imencode(".png", pixels)[1].tobytes())
@@ -70,7 +70,12 @@ def png_bytes(pixels: np.ndarray, palette: bytes = b"") -> bytes:
     rows = np.zeros((len(pixels), 1 + pixels.shape[1]), np.uint8)
     np.multiply(pixels.view(np.uint8), 1 if palette else 255, out=rows[:, 1:])
     header = struct.pack(">IIBB3x", *pixels.shape[::-1], 8, 3 if palette else 0)
-    chunks = {b"IHDR": header, b"PLTE": palette, b"IDAT": bytes(zlibng_encode(cast(bytes, rows), level=2))}
+    chunks = {
+        b"IHDR": header,
+        b"PLTE": palette,
+        b"tRNS": opacities,
+        b"IDAT": bytes(zlibng_encode(cast(bytes, rows), level=2)),
+    }
     return _seal(SIGNATURE + b"".join(_chunk(*each) for each in chunks.items() if each[1]) + _chunk(b"IEND"))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import logging
 import re
 import zlib
@@ -21,15 +22,18 @@ from fabc_dask.findings.columns import (
     PATHS,
     PICTURES,
     QUALITY,
+    REVIEWED,
     SIZES,
     dtypes,
 )
-from fabc_dask.store import png, segments
+from fabc_dask.store import corrected, png, segments
 from fabc_dask.store.arrays import ROWS_PER_CHUNK, GroupWriter, plane
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.layout import Layout, Verdicts
 from fabc_dask.store.ledger import Ledger, Row
 from fabc_dask.store.migrations import COLUMNS_OF_FORMAT_1, kept_columns
+from fabc_dask.store.published import Marks, publish_rows
+from fabc_dask.store.reviews import Reviews
 from fabc_dask.store.settings import RUN, read_run
 from fabc_dask.store.spreadsheet import csv_bytes, csv_part, write_csv_and_parquet
 from fabc_dask.store.table import IN_ARRAYS, Table
@@ -45,7 +49,17 @@ ZARR, CSV, PARQUET = "results.zarr", "results.csv", "results.parquet"
 PASSED_OVER, REPORT, SET_ASIDE = "passed_over.csv", "report.html", "set-aside"
 # By the column that holds the path.
 PNG_FOLDERS = {"mask": "masks", "probability": "probabilities", "artery_vein": "artery_vein", "disc": "discs"}
-NAMES = (ZARR, CSV, PARQUET, PASSED_OVER, RUN, REPORT, segments.SEGMENTS, *PNG_FOLDERS.values())
+NAMES = (
+    ZARR,
+    CSV,
+    PARQUET,
+    PASSED_OVER,
+    RUN,
+    REPORT,
+    segments.SEGMENTS,
+    corrected.CORRECTED,
+    *PNG_FOLDERS.values(),
+)
 
 MASK = plane(f"{ZARR}/mask")
 
@@ -59,6 +73,10 @@ def png_key(column: str, name: str) -> str:
 
 def overlay_key(name: str) -> str:
     return f"overlays/{file_name(name)}.png"
+
+
+def _aside_key(file: str) -> str:
+    return f"{SET_ASIDE}/{file}.edits"
 
 
 def file_name(name: str) -> str:
@@ -111,10 +129,11 @@ def write_passed_over(folder: Folder, lines: Iterable[tuple[str, str]]) -> None:
 
 @dataclass(frozen=True)
 class Results(Layout):
-    """`settings` are the folder's. `pixel_size` reads a row's size in microns from a manifest's cells."""
+    """`settings` are the folder's. `pixel_size`, in microns, and `subject` read a manifest's cells."""
 
     settings: Mapping[str, Any]
     pixel_size: Callable[[Mapping[str, str]], float | None]
+    subject: Callable[[Mapping[str, str]], str]
     kind, index = SEGMENTED, "source"
 
     @property
@@ -142,7 +161,7 @@ class Results(Layout):
         if not self.definitions:  # Nothing is measured, or format 1 measured it.
             measured = self.settings.get("measurements", True)
             found = {name: found[name] for name in found if measured and name in COLUMNS_OF_FORMAT_1}
-        return dtypes(PATHS * self.has_masks) | found | dtypes(SIZES, DUPLICATES)
+        return dtypes(PATHS * self.has_masks) | found | dtypes(SIZES, DUPLICATES, REVIEWED * self.has_masks)
 
     def own_columns(self, folder: Folder, published: Collection[str]) -> dict[str, str]:
         """Which of the `published` table's names each column of ours has there."""
@@ -153,10 +172,22 @@ class Results(Layout):
                 ours[name] = shown
         return ours
 
-    def table(self, ledger: Ledger) -> Table:
+    def table(self, ledger: Ledger, reviews: Reviews | None = None, given: Collection[str] = ()) -> Table:
+        """With `reviews` laid over it, by default the folder's. It has at least the columns `given`."""
+        reviews = reviews or Reviews(ledger.folder).follow(ledger)
+
+        def revise(number: int, line: str) -> str:
+            if not reviews.has(number):
+                return line
+            row = json.loads(line)
+            reviewed = corrected.reviewed_values(reviews, row, self)
+            return json.dumps(row | {"values": row.get("values", {}) | reviewed})
+
         sizes = ", ".join(f"'{name}', json_extract(line, '$.values.{name}')" for name in dtypes(SIZES))
         line = f"iif({self._is_present}, line, json_set(line, '$.values', json_object({sizes})))"
-        return Table(ledger, self.index, self.columns, kept_columns(ledger.folder), self._derive, line=line)
+        return Table(
+            ledger, self.index, self.columns, kept_columns(ledger.folder), self._derive, given, line, revise
+        )
 
     @property
     def _is_present(self) -> str:
@@ -180,13 +211,16 @@ class Results(Layout):
     ) -> dict[str, Any]:
         """Write a row's `planes`, by column, and its segments. Return the values to record.
 
-        A person's edit of a PNG is kept. If it was made on another photograph, the row fails.
+        A person's edit of a PNG is kept. If it was made on another photograph, it is set aside.
         """
         is_same, is_other = row.get("was") == values["digest"], row.get("was") not in (None, values["digest"])
         values = values | ({"definitions": self.definitions} if self.definitions else {})
         for column in self.png_columns + self.anatomy_columns:
             is_anatomy = column in self.anatomy_columns
-            data = folder.read(key := png_key(column, row["name"]))
+            key = png_key(column, row["name"])
+            if is_other and self.make_way(folder, key):
+                values["set_aside"] = f"the photograph has changed since its {column} was edited"
+            data = folder.read(key)
             is_ours = data and png.is_sealed(data) and (is_anatomy or not is_same)
             earlier = None if not data or is_ours else png.decode_png(data)
             fits = earlier is not None and earlier.shape == planes["mask"].shape
@@ -195,8 +229,10 @@ class Results(Layout):
                     folder.write(key, png.png_bytes(planes[column], png.PALETTES.get(column, b"")))
                 elif data:
                     folder.remove(key)
-            elif is_other or not fits:
+            elif not fits:
                 raise png.edited_error(key)
+            elif data and not png.is_sealed(data):
+                values["edited"] = [*values.get("edited", ()), column]
             if is_anatomy and column in planes:
                 values[column] = "written"
         if self.has_masks:
@@ -213,18 +249,25 @@ class Results(Layout):
         keys += [MASK.file(row["slot"])] * self.has_masks
         return keys + [segments.key(row["slot"])] * self.settings["segments"]
 
+    def file_of(self, row: Row) -> str:
+        return file_name(row["name"])
+
     def _pictures_of(self, row: Row) -> list[str]:
         return self.png_columns + [column for column in self.anatomy_columns if column in row["values"]]
 
     def places(self, name: str, slot: int) -> list[str]:
         pictures = [*(png_key(column, name) for column in self.png_columns), overlay_key(name)]
         pictures += [png_key(column, name) for column in self.anatomy_columns]
+        pictures += [
+            *(corrected.copy_key(column, file_name(name)) for column in corrected.COPIES),
+            _aside_key(file_name(name)),
+        ]
         return [segments.key(slot), *([MASK.file(slot), *pictures] if self.has_masks else ())]
 
     def erase(self, folder: Folder, row: Row) -> None:
         """Only a withdrawal takes a person's edits too, and what was exported into this folder."""
         is_withdrawn = row["status"] == "removing"
-        keys = self.places_of(row)
+        keys = [key for key in self.places_of(row) if is_withdrawn or not key.startswith(f"{SET_ASIDE}/")]
         if is_withdrawn:
             export = f"{file_name(row['name'])}.ome.zarr"
             others = [name for name in folder.names() if name not in NAMES]
@@ -240,13 +283,23 @@ class Results(Layout):
             if row["status"] in ("dropping", "removing"):  # Otherwise workers may be writing nearby.
                 folder.prune(key)
 
-    def make_way(self, folder: Folder, key: str) -> None:
-        if key.endswith(".png") and png.is_edited(folder, key):
-            aside = next(to for n in count(1) if not folder.exists(to := f"{SET_ASIDE}/{key}/{n}.png"))
-            folder.move(key, aside)
-            logging.getLogger("fabc_dask").warning(
-                "an edit of a replaced photograph is now %s", folder / aside
-            )
+    def make_way(self, folder: Folder, key: str) -> bool:
+        if not (key.endswith(".png") and png.is_edited(folder, key)):
+            return False
+        kind, file = key.removeprefix(f"{corrected.CORRECTED}/").removesuffix(".png").split("/", 1)
+        aside = next(to for n in count(1) if not folder.exists(to := f"{_aside_key(file)}/{kind}-{n}.png"))
+        folder.move(key, aside)
+        logging.getLogger("fabc_dask").warning("an edit of a replaced photograph is now %s", folder / aside)
+        return True
+
+    def with_verdicts(self, row: Row, verdicts: Mapping[str, str]) -> Row:
+        """`edited` lists the PNGs that are a person's. One that they have put back stays among them."""
+        earlier = row["values"].get("edited", [])
+        said = {column: verdicts.get(png_key(column, row["name"])) for column in self._pictures_of(row)}
+        edited = [
+            column for column in said if said[column] == "edited" or (column in earlier and not said[column])
+        ]
+        return row if edited == earlier else {**row, "values": {**row["values"], "edited": edited}}
 
     def mend(self, folder: Folder, row: Row) -> Verdicts:
         verdicts: Verdicts = {}
@@ -277,8 +330,11 @@ class Results(Layout):
         folder.remove(f"{ZARR}/zarr.json")
 
     def publish(self, ledger: Ledger) -> None:
-        folder, table = ledger.folder, self.table(ledger)
-        is_ascii = table.is_ascii()
+        folder, reviews = ledger.folder, Reviews(ledger.folder).follow(ledger)
+        reviews.compact()
+        corrected.write_copies(ledger, reviews, self)
+        table = self.table(ledger, reviews)
+        is_ascii = table.is_ascii() and reviews.is_ascii()
         if self.settings["segments"]:
             rows = ledger.select(f"status = 'ok' AND {self._is_present}")
             images = ((row["name"], row["slot"], self.pixel_size(row["columns"])) for row in rows)
@@ -293,13 +349,15 @@ class Results(Layout):
             group.add_piece(piece.rename(columns={column: f"{column}_path" for column in dtypes(PATHS)}))
         for stale in set(folder.names(ZARR)) - group.finish():
             folder.remove(f"{ZARR}/{stale}")
+        publish_rows(ledger, Marks.of(table, reviews.records))
 
     def _derive(self, piece: pd.DataFrame, cells: pd.DataFrame) -> None:
         """Paths follow from a row's present name, and microns from its present cells."""
         done = piece["status"] == "ok"
         for column in self.png_columns + self.anatomy_columns:
             has = done & (piece[column] != "") if column in self.anatomy_columns else done
-            piece[column] = piece[column].where(has, "")
+            has &= ~(is_corrected := piece[column].str.startswith(corrected.CORRECTED))
+            piece[column] = piece[column].where(is_corrected, "")
             piece.loc[has, column] = [png_key(column, name) for name in piece[self.index][has].tolist()]
         if "calibre_um" in piece and (
             names := [name for name in map(str, cells) if self.pixel_size({name: "1"})]

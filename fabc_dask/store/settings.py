@@ -35,6 +35,14 @@ def read_settings(folder: Folder) -> dict[str, Any] | None:
     return None
 
 
+def segmentation_settings(folder: Folder) -> dict[str, Any]:
+    if (settings := read_settings(folder) or {}).get("output") != "results":
+        raise FabcError(f"{folder.url} is not the output of `fabc segment`")
+    if settings["format"] > RECORDS_FORMAT:
+        raise FabcError(f"{folder.url} has format {settings['format']}, which is newer: upgrade fabc-dask")
+    return settings
+
+
 def read_run(folder: Folder) -> dict[str, Any]:
     """What is known of the latest run of `segment` or `measure`."""
     return _read_object(folder, RUN)

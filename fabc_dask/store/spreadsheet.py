@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import codecs
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from fabc_dask.store.folder import Folder
 
@@ -52,17 +52,23 @@ def write_csv_and_parquet(
     folder: Folder, csv_key: str, parquet_key: str, pieces: Iterator[pd.DataFrame], is_ascii: bool
 ) -> None:
     """Write one table in both forms. There must be at least one piece."""
+    with folder.writing(csv_key) as csv, folder.writing(parquet_key) as parquet:
+        csv.write(byte_order_mark(is_ascii))
+        write_parquet(parquet, pieces, lambda piece, is_first: csv.write(csv_part(piece, header=is_first)))
+
+
+def write_parquet(
+    file: BinaryIO,
+    pieces: Iterator[pd.DataFrame],
+    also: Callable[[pd.DataFrame, bool], object] = lambda *_: None,
+) -> None:
+    """`also` is given each piece, and whether it is the first."""
     import pyarrow as pa
     import pyarrow.parquet
 
     first = next(pieces)
     schema = pa.Schema.from_pandas(first, preserve_index=False)
-    with (
-        folder.writing(csv_key) as csv,
-        folder.writing(parquet_key) as file,
-        pyarrow.parquet.ParquetWriter(file, schema) as parquet,
-    ):
-        csv.write(byte_order_mark(is_ascii))
+    with pyarrow.parquet.ParquetWriter(file, schema) as parquet:
         for piece in chain([first], pieces):
-            csv.write(csv_part(piece, header=piece is first))
+            also(piece, piece is first)
             parquet.write_table(pa.Table.from_pandas(piece, schema, preserve_index=False))

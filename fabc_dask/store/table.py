@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from fabc_dask.store.arrays import ROWS_PER_CHUNK
-from fabc_dask.store.ledger import Ledger
+from fabc_dask.store.ledger import Ledger, Row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +32,7 @@ class Table:
 
     A manifest's column whose name is taken becomes `manifest_NAME`. But one in `kept` keeps its name, and
     ours becomes `fabc_NAME`. Those in `always` are there even if no row has them. `line` is SQL for what
-    is shown of a row.
+    is shown of a row, and `revise` may replace that, given the row's `id`.
     """
 
     def __init__(
@@ -44,12 +44,15 @@ class Table:
         derive: Derive | None = None,
         always: Collection[str] = (),
         line: str = "line",
+        revise: Callable[[int, str], str] = lambda _, line: line,
     ) -> None:
+        self._revise = revise
         self.ledger, self._dtypes, self._derive, self._line = ledger, dtypes, derive, line
         query = f"SELECT DISTINCT key FROM rows, json_each(line, '$.columns') WHERE +{IN_ARRAYS}"
         self._given = list(dict.fromkeys([*always, *(name for (name,) in ledger.sql.execute(query))]))
         ours = (f"fabc_{name}" if name in kept and name in self._given else name for name in dtypes)
-        self.names = [index, "status", "error", *ours]
+        self.own_names = dict(zip(dtypes, ours, strict=True))
+        self.names = [index, "status", "error", *self.own_names.values()]
         for name in self._given:
             while name in self.names:
                 name = f"manifest_{name}"
@@ -65,12 +68,12 @@ class Table:
 
         first = _FIRST_WITH_THE_SAME_PIXELS if DUPLICATE_OF in self._dtypes else "NULL"
         cursor = self.ledger.sql.execute(
-            f"SELECT {self._line}, {first} FROM rows WHERE {where} ORDER BY {order}"
+            f"SELECT id, {self._line}, {first} FROM rows WHERE {where} ORDER BY {order}"
         )
         batches = map(self._parse, iter(lambda: cursor.fetchmany(ROWS_PER_PARSE), []))
         parts = [next(batches, None)]
         if parts[0] is None:
-            parts = [self._parse([("{}", None)]).iloc[:0]]
+            parts = [self._parse([(-1, "{}", None)]).iloc[:0]]
         for part in batches:
             if len(parts) * ROWS_PER_PARSE >= ROWS_PER_CHUNK:
                 yield pd.concat(parts, ignore_index=True)
@@ -83,6 +86,13 @@ class Table:
 
         return pd.concat(self.pieces(where), ignore_index=True)
 
+    def of_rows(self, rows: Iterable[Row]) -> pd.DataFrame:
+        """Some rows that need not be in the ledger, without `duplicate_of`."""
+        query = f"SELECT ?, {self._line}, NULL FROM (SELECT ? AS line)"
+        return self._parse(
+            [self.ledger.sql.execute(query, (row["id"], json.dumps(row))).fetchone() for row in rows]
+        )
+
     def largest(self, *values: str) -> tuple[int, ...]:
         maxima = ", ".join(f"coalesce(max(json_extract(line, '$.values.{name}')), 0)" for name in values)
         return self.ledger.sql.execute(f"SELECT {maxima} FROM rows").fetchone()
@@ -92,7 +102,7 @@ class Table:
         texts = ([row["name"], row.get("error"), row["columns"], row.get("values")] for row in escaped)
         return all(json.dumps(text, ensure_ascii=False).isascii() for text in texts)
 
-    def _parse(self, batch: list[tuple[str, str | None]]) -> pd.DataFrame:
+    def _parse(self, batch: list[tuple[int, str, str | None]]) -> pd.DataFrame:
         import pandas as pd
         import pyarrow as pa
         import pyarrow.json
@@ -103,8 +113,8 @@ class Table:
             "values": pa.struct({name: kinds[dtype] for name, dtype in self._dtypes.items()}),
             "columns": pa.struct(dict.fromkeys(self._given, pa.string())),
         }
-        lines, firsts = zip(*batch, strict=True)
-        data = "\n".join(lines).encode()
+        ids, lines, firsts = zip(*batch, strict=True)
+        data = "\n".join(map(self._revise, ids, lines)).encode()
         parsed = pyarrow.json.read_json(
             io.BytesIO(data),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),

@@ -161,7 +161,9 @@ def test_masks_alone_have_a_density_only_with_a_field_of_view(tmp_path):
 def test_an_overlay_tints_the_mask_and_needs_the_same_photograph(job, eyes, tmp_path):
     [path] = fabc_dask.draw_overlays(job / "out", "eye.png")
     changed = (cv2.imread(path) != RETINA[..., ::-1] * INSIDE[..., None]).any(axis=2)
-    assert np.array_equal(changed, cv2.imread(job / "out/masks/eye.png.png", 0) > 0)
+    mask = cv2.imread(job / "out/masks/eye.png.png", 0) > 0
+    assert changed[mask].all()
+    assert 0 < changed[~mask].mean() < 0.005  # The disc's outline, and the fovea.
     for name, cause in [("other.png", "has no image 'other.png'"), ("cut.png", "has no mask: truncated")]:
         with pytest.raises(FabcError, match=cause):
             fabc_dask.draw_overlays(job / "out", ["eye.png", name])

@@ -1,11 +1,8 @@
-"use strict";
 // A row is [source, outcome, remarks, ...other cells, rank]. A column is {heading}, with `places` if it is
 // a measurement. The first part knows nothing of the page.
 const SOURCE = 0, OUTCOME = 1, REMARKS = 2, BINS = 30, PAGE = 50;
 const isMeasured = column => column.places !== undefined;
-const isEmpty = cell => cell === null || cell === "";
 const folded = text => text.normalize().toLowerCase();
-const figure = count => count.toLocaleString("en-GB");
 
 // The outer bars take in the half per cent beyond each end.
 function histogram(numbers) {
@@ -68,24 +65,7 @@ class Rows {
 }
 
 // The address holds the state, and all that is shown follows from it.
-const byId = id => document.getElementById(id);
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-
-function readState() {
-  const state = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  return {search: "", outcome: "", sort: "", order: "", page: "", ...state};
-}
-
-function drawHistogram(element, {count, low, median, high, bars}, places) {
-  const tallest = Math.max(...bars, 1), marks = all(".marks span", element);
-  element.querySelector("path").setAttribute("d", bars.map((bar, i) => `M${i} 100v${-100 * bar / tallest}h.9V100z`).join(""));
-  element.querySelector(".n").textContent = `n = ${figure(count)}`;
-  [low, median, high].forEach((value, i) => {
-    // The median of whole numbers may be a half.
-    const digits = i === 1 && !places && value % 1 ? 1 : places;
-    marks[i].textContent = count ? (i === 1 ? "median " : "") + value.toFixed(digits) : "";
-  });
-}
+const readState = () => ({search: "", outcome: "", sort: "", order: "", page: "", ...readAddress()});
 
 function drawRows(rows, table) {
   const body = byId("images").tBodies[0];
@@ -149,8 +129,7 @@ function startPage(table) {
   }
 
   function change(changes) {
-    const state = Object.entries({...readState(), page: "", ...changes}).filter(([, value]) => value);
-    history.replaceState(null, "", `#${new URLSearchParams(state)}`);
+    history.replaceState(null, "", addressWith({page: "", ...changes}));
     show();
   }
 

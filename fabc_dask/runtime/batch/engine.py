@@ -21,6 +21,7 @@ from fabc_dask.store.layout import Layout, drop_leaving, finish_parked, tidy
 from fabc_dask.store.lease import Lease
 from fabc_dask.store.ledger import NO_SLOT, Ledger, Row
 from fabc_dask.store.migrations import migrate
+from fabc_dask.store.reviews import Reviews
 from fabc_dask.store.table import SETTLED
 
 FAILURES_SHOWN = 10
@@ -64,6 +65,9 @@ def at_least_one(listing: Listing, where: str) -> Listing:
 
 def open_ledger(folder: Folder, layout: Layout, *, must_be_whole: bool = False) -> Ledger:
     """The rows of a claimed output, in the present format, with an interrupted job's changes finished."""
+    Reviews(
+        folder
+    )  # Nothing can make a person's lost decision again, so that stops the job before it begins.
     ledger = Ledger(folder, layout.kind)
     if damaged := sorted(ledger.journal.damaged):
         if must_be_whole:

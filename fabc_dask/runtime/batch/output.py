@@ -47,13 +47,17 @@ def claim_output(
                 "repeat that one, or choose another output"
             )
     if not remeasure and earlier.get("definitions") != settings.get("definitions"):
-        again = f"`fabc segment --out {shlex.quote(urls.printable(folder.url))} --remeasure`"
-        raise FabcError(
-            f"{folder.url} was measured by another release's definitions, and a table never mixes them. "
-            f"To measure its masks again, run {again if command == 'segment' else 'this with --remeasure'}"
-        )
+        raise FabcError(other_definitions(folder, command))
     with hold(folder, WRITING, command) as lease, watched_by(lease):
         if folder.read(SETTINGS) != encoded:  # From here on, an earlier release refuses the folder.
             folder.write(SETTINGS, encoded)
         folder.remove(PARTIAL)
         yield lease
+
+
+def other_definitions(folder: Folder, command: str) -> str:
+    again = f"`fabc segment --out {shlex.quote(urls.printable(folder.url))} --remeasure`"
+    return (
+        f"{folder.url} was measured by another release's definitions, and a table never mixes them. "
+        f"To measure its masks again, run {again if command == 'segment' else 'this with --remeasure'}"
+    )

@@ -70,8 +70,10 @@ class Recognition:
                 self._examples[verdict] = [*self._examples[verdict], key][:FILES_NAMED]
                 if verdict == "lost":
                     self.sql.execute("REPLACE INTO lost VALUES (?, ?)", (row["id"], key))
-            if "lost" not in look["verdicts"].values():
-                self.ledger.put({**self.ledger.find("id", row["id"])[0], "outputs": look["outputs"]})
+            looked = self.plan.layout.with_verdicts(self.ledger.find("id", row["id"])[0], look["verdicts"])
+            self.ledger.put(
+                looked if "lost" in look["verdicts"].values() else {**looked, "outputs": look["outputs"]}
+            )
         if look["read"]:
             own = self.ledger.scalar("SELECT id FROM waiting WHERE number = ?", look["number"])
             self._note_content(look["number"], answer, self._row(own), look.get("content", {}))

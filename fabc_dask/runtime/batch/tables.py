@@ -17,12 +17,14 @@ from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.findings.columns import DEFINITIONS, SIZES, dtypes
 from fabc_dask.runtime.batch.engine import OWN_ROWS, Listing, Summary, at_least_one, summarise, work_through
 from fabc_dask.runtime.batch.inputs import Originals
-from fabc_dask.runtime.batch.output import claim_output
+from fabc_dask.runtime.batch.output import claim_output, other_definitions
 from fabc_dask.runtime.batch.plan import LISTED
 from fabc_dask.runtime.batch.worker import Task
 from fabc_dask.runtime.cluster import Cluster
+from fabc_dask.runtime.corrections import update_corrections
 from fabc_dask.runtime.progress import logger
 from fabc_dask.sources.listing.inputs import PassedOver
+from fabc_dask.sources.listing.manifest import SUBJECT_COLUMNS, column_key
 from fabc_dask.sources.listing.pixel_size import pixel_size_um
 from fabc_dask.store import results, urls
 from fabc_dask.store.dataset import pixel_digest
@@ -48,12 +50,19 @@ def as_inputs(given: Any) -> list[Any]:
 
 
 def results_layout(settings: Mapping[str, Any]) -> Results:
-    return Results(settings, given_pixel_size)
+    return Results(settings, given_pixel_size, _given_subject)
 
 
 def present_definitions() -> str:
     """The networks' weights are a part of them."""
     return f"{DEFINITIONS}-{shipped.digest()[:8]}"
+
+
+def why_outdated(folder: Folder, layout: Results) -> str:
+    """Why no row of a segmentation job may be measured again on its own. Empty if one may."""
+    if layout.definitions == (present_definitions() if layout.settings["measurements"] else None):
+        return ""
+    return other_definitions(folder, "segment")
 
 
 def fill_tables(
@@ -79,6 +88,8 @@ def fill_tables(
     listing = at_least_one(_checked(listing, where) if measures else listing, where)
 
     def publish(ledger: Ledger) -> None:
+        if layout.has_masks:
+            update_corrections(ledger, layout)
         _write_passed_over(ledger)
         publish_results(layout, ledger)
 
@@ -122,6 +133,10 @@ def given_pixel_size(cells: Mapping[str, str]) -> float | None:
     with suppress(FabcError):
         return pixel_size_um(cells)
     return None
+
+
+def _given_subject(cells: Mapping[str, str]) -> str:
+    return next((cell for name, cell in cells.items() if column_key(name) in SUBJECT_COLUMNS), "")
 
 
 def _write_passed_over(ledger: Ledger) -> None:

@@ -10,6 +10,7 @@ from fabc_dask.store.lease import forget_failures
 from fabc_dask.store.ledger import Ledger
 from fabc_dask.store.removals import Removals
 from fabc_dask.store.results import REPORT, write_passed_over
+from fabc_dask.store.reviews import Reviews
 from fabc_dask.store.settings import RUN, is_store, read_run
 from fabc_dask.store.summary import remove_summary
 
@@ -46,6 +47,7 @@ def withdraw(ledger: Ledger, layout: Layout, removals: Removals) -> None:
     forget_failures(folder)
     if not is_store(folder):
         _forget_inputs(ledger)
+        Reviews(folder).follow(ledger).erase(ledger.select(REMOVING))
         folder.remove(REPORT)
         remove_summary(folder)
         write_passed_over(folder, [])  # The files beside a photograph are often named after its patient.

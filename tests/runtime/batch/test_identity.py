@@ -100,7 +100,7 @@ def test_a_file_moved_over_another_takes_its_place_and_no_edit_is_lost(archive, 
     (archive / "b.png").replace(archive / "a.png")
     run(archive, out)
     assert_complete(out, {"a.png": masks["b.png"]})
-    assert [path.read_bytes() for path in out.glob("set-aside/masks/a.png.png/*")] == [edited]
+    assert [path.read_bytes() for path in out.glob("set-aside/a.png.edits/*")] == [edited]
 
 
 def test_a_copy_names_the_first_row_with_its_pixels(archive, out):

@@ -170,8 +170,8 @@ def test_files_that_are_not_ours_are_never_replaced(archive, out):
     draw(out / "masks/a.png.png", 5)
     corrected = (out / "masks/a.png.png").read_bytes()
     draw(archive / "a.png", 1)
-    assert "has been edited" in run(archive, out)["error"][0]
-    assert (out / "masks/a.png.png").read_bytes() == corrected
+    assert "the photograph has changed" in run(archive, out)["set_aside"][0]
+    assert (out / "set-aside/a.png.edits/masks-1.png").read_bytes() == corrected
     assert (out / "notes.csv").read_text() == "mine"
 
 

@@ -1,0 +1,1 @@
+"""The local web application in which a person finds, checks and corrects photographs."""
