@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,10 +9,17 @@ from threadpoolctl import threadpool_limits
 # The workers of pytest-xdist supply the parallelism, and idle threads would spin on their cores.
 for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
     os.environ.setdefault(threads, "1")
+os.environ.setdefault("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
 threadpool_limits(1)  # A plugin may have loaded NumPy already.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Dask makes many small objects, and each full collection would walk every imported library."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -49,9 +49,9 @@ def summarise(folder: InputFolder, *, by: Columns = (), load: Load = True) -> pd
 
     Examples
     --------
-    >>> _ = fabc_dask.measure_files("labels", "measured")
-    >>> fabc_dask.summarise("measured")["photographs"].tolist()
-    [2]
+    >>> _ = fabc_dask.segment_files("photographs", "results")
+    >>> fabc_dask.summarise("results", by="source")["source"].tolist()
+    ['a.png', 'b.png']
     """
     output = Folder.at(folder)
     settings = read_settings(output) or {}

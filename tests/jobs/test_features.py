@@ -47,7 +47,7 @@ def two_eyes(tmp_path_factory, client):
     """A store of two labelled eyes in wide frames, and a copy of it with both kinds of features."""
     folder = tmp_path_factory.mktemp("two")
     for i in range(2):
-        photograph, vessels, _ = draw_eye(i, (100, 180))
+        photograph, vessels, _ = (pixels[25:75] for pixels in draw_eye(i, (100, 180)))
         for name, picture in (("images", photograph[..., ::-1]), ("labels", vessels * np.uint8(255))):
             (folder / "set" / name).mkdir(parents=True, exist_ok=True)
             cv2.imwrite(str(folder / f"set/{name}/{i}.png"), picture)

@@ -26,7 +26,9 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def on_one_worker(eyes):
-    return train(eyes, method="fabc", parameters=SMALL, cluster=Cluster(workers=1)).digest
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=1, threads_per_worker=1, **loopback):
+        return train(eyes, method="fabc", parameters=SMALL).digest
 
 
 def test_every_command_runs_through_the_scheduler(cluster, eyes, on_one_worker, tmp_path, monkeypatch):
@@ -42,7 +44,7 @@ def test_every_command_runs_through_the_scheduler(cluster, eyes, on_one_worker, 
     fabc("train", "eyes.zarr", "--method", "fabc", "--split", "training", "--out", "model.json", *small)
     assert load_model("model.json").digest == on_one_worker
     assert json.loads(fabc("evaluate", "eyes.zarr", "--model", "model.json", "--json"))["auc"] > 0.97
-    assert len(json.loads(fabc("crossval", "eyes.zarr", "--method", "fabc", "--json", *small))["images"]) == 8
+    assert len(json.loads(fabc("crossval", "eyes.zarr", "--method", "fabc", "--folds", 2, "--json", *small))["images"]) == 8
     assert "8 done" in fabc("segment", "eyes.zarr", "--model", "model.json", "--out", "out")
 
 

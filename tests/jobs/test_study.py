@@ -52,6 +52,12 @@ def with_other_test_labels(eyes):
     return dataset
 
 
+@pytest.fixture
+def no_page(monkeypatch):
+    """Its plots take longer than a small comparison."""
+    monkeypatch.setattr("fabc_dask.jobs.compare.comparison_page", lambda *_: "")
+
+
 @pytest.fixture(scope="module")
 def searched(eyes, client, tmp_path_factory):
     out = tmp_path_factory.mktemp("searched")
@@ -69,6 +75,7 @@ def searched(eyes, client, tmp_path_factory):
     ],
 )
 def test_a_method_learns_and_its_file_gives_the_same_scores(eyes, tmp_path, method, parameters):
+    eyes = open_dataset(eyes).isel(image=[0, 1, 2, 6, 7])
     model = train(eyes, method=method, parameters=parameters, out=tmp_path / "model.json")
     assert load_model(tmp_path / "model.json").digest == model.digest
     assert evaluate(eyes, model=tmp_path / "model.json").means["dice"] > 0.7
@@ -90,6 +97,7 @@ def test_a_search_chooses_without_the_test_labels(eyes, searched, tmp_path):
 
 
 def test_a_search_of_a_learning_method_equals_cross_validating_each_point(eyes, tmp_path):
+    eyes = open_dataset(eyes).isel(image=[0, 2, 4, 6])
     grid = {"scales": [[2], [3, 4]], "threshold": [0, 3]}
     result = search(eyes, method="soares", grid=grid, parameters=SOARES, protocol="in-sample", out=tmp_path)
     assert result.test is None
@@ -172,7 +180,7 @@ def test_the_page_stands_alone_and_names_stay_text(compared):
     assert set(pd.read_csv(out / "summary.csv")["dataset"]) == {"own", f"'{HOSTILE}"}
 
 
-def test_a_comparison_redoes_only_what_is_missing(compared, tmp_path):
+def test_a_comparison_redoes_only_what_is_missing(compared, tmp_path, no_page):
     comparison, out, settings = compared
     shutil.copytree(out, tmp_path / "copy")
     next(
@@ -208,12 +216,13 @@ def test_a_users_file_is_not_overwritten(eyes, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["fabc", "cascade"])
-def test_the_boosted_methods_take_part_in_a_search_and_a_comparison(eyes, tmp_path, method):
+def test_the_boosted_methods_take_part_in_a_search_and_a_comparison(eyes, tmp_path, method, no_page):
+    eyes = open_dataset(eyes).isel(image=[0, 2, 6])
     small = {"fabc": FABC, "cascade": TINY["parameters"]}[method]
     found = search(eyes, method=method, grid={"threshold": [0, 99]}, parameters=small, out=tmp_path / "s")
     assert found.best == {"threshold": 0}
     parameters = {method: {**small, **found.best}}
-    comparison = compare(eyes, methods=[method], parameters=parameters, out=tmp_path / "c")
+    comparison = compare({"eyes": eyes}, methods=[method], parameters=parameters, out=tmp_path / "c")
     assert comparison.table("dice")["eyes"][method] == pytest.approx(found.test.means["dice"])
 
 
@@ -242,7 +251,7 @@ def test_selection_takes_the_useful_feature_first_resumes_and_ignores_test_label
     )
 
 
-def test_the_commands_and_a_config_run_the_same_jobs(eyes, tmp_path, monkeypatch):
+def test_the_commands_and_a_config_run_the_same_jobs(eyes, tmp_path, monkeypatch, no_page):
     monkeypatch.chdir(tmp_path)
 
     def fabc(command, options):

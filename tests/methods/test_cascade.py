@@ -137,8 +137,8 @@ def test_a_tree_that_points_past_the_features_is_refused(tmp_path):
         load_model(tmp_path / "bad.json")
 
 
-def test_the_default_model_is_small_and_trained_on_the_three_training_splits():
-    model = load_model()
+def test_the_shipped_model_is_small_and_trained_on_the_three_training_splits():
+    model = load_model("cascade")
     assert model.method == "cascade"
     assert (SHIPPED / "cascade.json").stat().st_size < 5e6
     stores = [image.name.partition(":")[0] for image in model.training_images]
@@ -185,7 +185,7 @@ def test_another_form_of_a_photograph_costs_little(drive, change):
 def test_the_probability_is_calibrated(drive):
     images = [read_image(open_dataset(drive).sel(image=f"{number:02d}_test")) for number in range(1, 21, 4)]
     probability = np.concatenate(
-        [load_model().segment(photo, fov).probability()[fov] for photo, fov, _ in images]
+        [load_model("cascade").segment(photo, fov).probability()[fov] for photo, fov, _ in images]
     )
     truth, tenth = (
         np.concatenate([labels[0][fov] for _, fov, labels in images]),
