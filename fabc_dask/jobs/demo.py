@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from skimage.data import retina
 
+from fabc_dask.findings.columns import MEASURED
+from fabc_dask.findings.drawing import Drawing
+from fabc_dask.findings.examine import examine
 from fabc_dask.findings.retina import retina_only
 from fabc_dask.report.overlay import overlay
+from fabc_dask.runtime.progress import logger
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import OutputFolder
 from fabc_dask.store.folder import Folder
@@ -18,7 +25,7 @@ DEMO_FOLDER = "fabc-demo"
 
 @command(says=lambda path, _: f"The overlay is at {path}")
 def demo(out: OutputFolder = DEMO_FOLDER) -> str:
-    """Segment the public-domain photograph that comes with scikit-image.
+    """Find the anatomy in the public-domain photograph that comes with scikit-image, and measure it.
 
     Parameters
     ----------
@@ -36,7 +43,18 @@ def demo(out: OutputFolder = DEMO_FOLDER) -> str:
     '...overlay.png'
     """
     folder, photograph = Folder.at(out), retina()
-    mask = load_model().segment(photograph).mask
-    write_png(folder, "mask.png", mask)
-    write_png(folder, "overlay.png", np.ascontiguousarray(overlay(retina_only(photograph, mask))[..., ::-1]))
+    findings = examine(photograph, found := load_model().segment(photograph))
+    picture = overlay(retina_only(photograph, found.mask), Drawing.of(findings.anatomy))
+    write_png(folder, "mask.png", found.mask)
+    write_png(folder, "overlay.png", np.ascontiguousarray(picture[..., ::-1]))
+    logger.info("%s", _describe(findings.columns()))
     return folder / "overlay.png"
+
+
+def _describe(values: Mapping[str, Any]) -> str:
+    lines = [f"{name:<24}{values.get(name, '')}" for name in ("quality", "eye_side", "centring")]
+    shown = (column for column in MEASURED if column.heading and column.name in values)
+    lines += [f"{column.name:<24}{values[column.name]:.{column.places}f}" for column in shown]
+    return "\n".join(
+        [*lines, "Arteries are yellow, and veins blue. The ring is the disc, and the cross the fovea."]
+    )

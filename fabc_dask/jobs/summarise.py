@@ -54,13 +54,13 @@ def summarise(folder: InputFolder, *, by: Columns = (), load: Load = True) -> pd
     ['a.png', 'b.png']
     """
     output = Folder.at(folder)
+    refresh_tables(output)
     settings = read_settings(output) or {}
     if settings.get("output") not in ("results", "measurements"):
         raise FabcError(f"{output.url} is not the output of `fabc segment` or `fabc measure`")
     if not settings.get("measurements", True):
         raise FabcError(f"{output.url} was made without measurements, so it has nothing to summarise")
     check_summary_is_ours(output)
-    refresh_tables(output)
     if not (stamp := _table_stamp(output)):
         raise FabcError(f"{output.url} is unfinished: run its `fabc segment`, `measure` or `remove` again")
     with output.reading(PARQUET) as data, TemporaryFile() as scratch:

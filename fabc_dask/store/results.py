@@ -166,9 +166,11 @@ class Results(Layout):
     def own_columns(self, folder: Folder, published: Collection[str]) -> dict[str, str]:
         """Which of the `published` table's names each column of ours has there."""
         kept, ours = kept_columns(folder), {}
+        # A job that was killed may have raised the format, but left the table of format 1.
+        is_recent = self.settings["format"] > 1 and DUPLICATES[0].name in published
         for name in ("status", *self.columns):
             shown = f"fabc_{name}" if name in kept and f"fabc_{name}" in published else name
-            if shown in published and (self.settings["format"] > 1 or name in COLUMNS_OF_FORMAT_1):
+            if shown in published and (is_recent or name in COLUMNS_OF_FORMAT_1):
                 ours[name] = shown
         return ours
 

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,9 @@ def test_the_demo_says_where_its_overlay_is():
     result = fabc("demo")
     assert cv2.imread(result.stdout.removeprefix("The overlay is at ").strip()).shape == (1411, 1411, 3)
     assert 0.04 < cv2.imread("fabc-demo/mask.png").mean() / 255 < 0.15
+    assert re.search(r"quality +good\neye_side +left\n.*vessel_density +0\.", result.stderr, re.S)
+    blue, green, red = cv2.split(cv2.imread("fabc-demo/overlay.png"))
+    assert min((blue > red).mean(), ((green > 180) & (blue < 90)).mean()) > 0.01  # Veins, and arteries.
 
 
 def test_exit_statuses_tell_failed_images_from_a_job_that_cannot_run(eyes):

@@ -8,6 +8,7 @@ from base64 import b64decode
 import cv2
 import numpy as np
 import pandas as pd
+import PIL.Image
 import pytest
 import xarray as xr
 import zarr
@@ -190,6 +191,17 @@ def test_an_export_is_valid_ome_zarr_and_replaces_nothing_else(job, tmp_path):
     image = zarr.open_group(paths[0], mode="r")
     assert np.array_equal(np.moveaxis(image["0"][:], 0, -1), RETINA * INSIDE[..., None])
     assert np.array_equal(image["labels/vessels/0"][:] * 255, cv2.imread(job / "out/masks/eye.png.png", 0))
+    types, row = (
+        image["labels/artery_vein"],
+        pd.read_parquet(job / "out/results.parquet").set_index("source").loc["eye.png"],
+    )
+    assert np.array_equal(types["0"][:], PIL.Image.open(job / "out" / row["artery_vein"]))
+    halved = [np.mean(types[level][:] == 1) / np.mean(types[level][:] == 2) for level in "01"]
+    assert halved[0] == pytest.approx(halved[1], rel=0.1)
+    for name in "disc", "fovea":
+        assert ImageLabel.from_zarr(image[f"labels/{name}"]).ome_attributes.image_label
+        centre = np.argwhere(image[f"labels/{name}/0"][:]).mean(axis=0)
+        assert centre == pytest.approx([row[f"{name}_y"], row[f"{name}_x"]], abs=2)
     [pyramid] = image.attrs["ome"]["multiscales"]
     assert [level["coordinateTransformations"][0]["scale"] for level in pyramid["datasets"]] == [
         [1, 10, 10],

@@ -44,7 +44,14 @@ def test_every_command_runs_through_the_scheduler(cluster, eyes, on_one_worker, 
     fabc("train", "eyes.zarr", "--method", "fabc", "--split", "training", "--out", "model.json", *small)
     assert load_model("model.json").digest == on_one_worker
     assert json.loads(fabc("evaluate", "eyes.zarr", "--model", "model.json", "--json"))["auc"] > 0.97
-    assert len(json.loads(fabc("crossval", "eyes.zarr", "--method", "fabc", "--folds", 2, "--json", *small))["images"]) == 8
+    assert (
+        len(
+            json.loads(fabc("crossval", "eyes.zarr", "--method", "fabc", "--folds", 2, "--json", *small))[
+                "images"
+            ]
+        )
+        == 8
+    )
     assert "8 done" in fabc("segment", "eyes.zarr", "--model", "model.json", "--out", "out")
 
 

@@ -8,12 +8,13 @@ from click.testing import CliRunner
 import fabc_dask
 from fabc_dask.cli import main
 from fabc_dask.report import groups
+from fabc_dask.runtime.review import open_rows
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.settings import RECORDS_FORMAT, SETTINGS
 from tests.released.files import unpack
 
 GOOD = {"status": "ok", "quality": "good", "centring": "macula", "patient": "p", "eye": "L"}
-GOOD |= {"decision": "", "corrected": "", "vessel_density": 0.1}
+GOOD |= {"decision": "", "corrected": "", "duplicate_of": "", "vessel_density": 0.1}
 
 
 @pytest.fixture
@@ -48,6 +49,24 @@ def test_quartiles_are_those_of_pandas_across_pieces(results, monkeypatch):
         np.testing.assert_allclose(ours, expected[name][["count", "25%", "50%", "75%"]])
     written = pd.read_csv(folder / "summary.csv", dtype={"patient": str})
     pd.testing.assert_frame_equal(written, found, check_dtype=False)
+
+
+def test_it_leaves_out_failed_rejected_ungradable_and_repeated_rows_and_says_so(results):
+    folder = results(
+        {"digest": "a", "decision": "rejected", "vessel_density": 9},
+        {"digest": "a", "vessel_density": 9},
+        {"digest": "a", "corrected": "mask", "vessel_density": 0.3},
+        {"quality": "poor", "eye": " l"},
+        {"quality": "ungradable", "vessel_density": 9},
+        {"digest": "a", "eye": "R"},
+        {"status": "failed", "patient": "q", "digest": None},
+    )
+    found = fabc_dask.summarise(folder, by="Patient,EYE")
+    figures = found[["photographs", "left_out", "share_poor", "vessel_density_median"]]
+    np.testing.assert_allclose(figures, [[2, 3, 0.5, 0.2], [1, 0, 0, 0.1], [0, 1, np.nan, np.nan]])
+    printed = fabc("summarise", folder, "--by", "patient", "eye").stdout
+    for text in "failed: 1", "rejected: 1", "ungradable: 1", "group: 1", "0.200 (0.150-0.250)", "Used 3 of 7":
+        assert text in printed
 
 
 def test_whole_field_values_keep_to_one_centring(results):
@@ -102,3 +121,10 @@ def test_released_folders_are_summarised_by_a_step_and_a_removal_deletes_the_sum
     assert [path.parent.name for path in tmp_path.glob("*/summary.csv") if "compar" not in str(path)] == [
         "measured"
     ]
+
+
+def test_a_rejection_that_the_tables_of_a_released_folder_still_lack_counts(tmp_path):
+    ledger, reviews = open_rows(Folder.at(folder := unpack(tmp_path) / "results"))
+    rejection = {"decision": "rejected", "reason": "", "note": ""}
+    reviews.add(reviews.of(ledger.get("archive/south/c.jpg")), rejection)
+    assert "Left out as rejected: 1." in fabc_dask.summarise(folder).attrs["notes"]
