@@ -149,7 +149,7 @@ def test_the_shipped_model_is_small_and_trained_on_the_three_training_splits():
     }
 
 
-def test_the_default_model_is_accurate_on_drive(drive, client):
+def test_the_shipped_cascade_is_accurate_on_drive(drive, client):
     evaluation = evaluate(drive)
     assert len(evaluation.left_out["trained_on"]) == 20
     assert evaluation.pooled["dice"] >= 0.82

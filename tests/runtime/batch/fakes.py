@@ -142,6 +142,8 @@ def traces(out, *texts):
 
 
 def run(inputs, out, model=None, **options):
+    """Nothing is measured, unless that or the segments are asked for."""
+    options.setdefault("measurements", bool(options.get("segments")))
     with mock.patch.object(segment, "load_model", return_value=model or FakeModel()):
         return segment.segment_files(inputs, out, model="fake", **options)
 
