@@ -1,52 +1,96 @@
 """The width of a vessel along its normal, between sub-pixel edges (after Bankhead et al. 2012).
 
 An edge lies where the profile is halfway between the vessel's darkest value and the background on that side.
+The mask only says where to look.
 """
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from fabc_dask.vessels.centrelines import Centrelines, Reals, sample
+from fabc_dask.jit import kernel
+from fabc_dask.vessels.curves import Reals, sample
+from fabc_dask.vessels.graph import Graph
 
-EVERY = 3  # Of the centrelines' points.
-# A profile's samples. The outermost on each side are its background, and the middle ones hold the vessel.
-SAMPLES, OUTER, MIDDLE = 41, 4, slice(12, 29)
-FAINTEST = 1.5  # Grey levels.
+# A profile has so many samples on each side, and reaches so many of the mask's widths, and some pixels more.
+SAMPLES, REACH, MORE = 20, 1.7, 2.5
+AVERAGED = 3  # Points on each side.
+# The background is the brightest value within this share of the width beyond an edge. A neighbour is darker.
+BACKGROUND = 0.6
+FAINTEST = 1.0  # Grey levels.
+LOPSIDED = 0.4  # One side's depth over the other's.
+# Pixels blur a vessel: about this width, in pixels, adds to its own as the sides of a right triangle do.
+PIXEL_BLUR = 0.9
 
 
-def calibres(
-    lines: Centrelines, plane: NDArray[np.uint8], mask: NDArray[np.bool_], fov: NDArray[np.bool_]
-) -> Reals:
-    """A width in pixels for each point, from a plane in which vessels are dark.
+def edges(graph: Graph, plane: NDArray[np.uint8]) -> Reals:
+    """(point, 2): how far along the normal each edge is, in a plane in which vessels are dark.
 
-    It is NaN between the points that are measured, and where another vessel or the rim is in the way.
+    They are NaN in a junction, and where the vessel is too faint or touches another.
     """
-    points, tangents = lines.points[::EVERY, None], lines.tangents[::EVERY, None]
-    reach = 2 * lines.radii[::EVERY] + 2 / lines.zoom
-    across = points + 1j * tangents * reach[:, None] * np.linspace(-1, 1, SAMPLES)
-    outer = np.ascontiguousarray(across[:, [0, OUTER, -1 - OUTER, -1]])
-    on_vessel, inside = (sample(area.view(np.uint8), outer, cv2.INTER_NEAREST) for area in (mask, fov))
-    clear = np.flatnonzero((inside > on_vessel).all(axis=1))
+    curves, clear = graph.curves, ~graph.tangled
+    drawn = curves.medians(np.where(clear, graph.mask_widths, np.nan))[curves.owners[clear]].clip(1)
+    spacings = (REACH * drawn + MORE) / SAMPLES
+    steps = (1j * graph.tangents[clear] * spacings).astype(np.complex64)
+    across = steps[:, None] * np.arange(-SAMPLES, SAMPLES + 1, dtype=np.float32)
+    across += curves.points[clear, None].astype(np.complex64)
+    profiles = sample(plane, across, cv2.INTER_CUBIC)
+    before = np.concatenate([[0], np.cumsum(clear)])
+    first, stop = before[curves.shifted(-AVERAGED)[clear]], before[curves.shifted(AVERAGED)[clear] + 1]
+    found = np.full((len(profiles), 2), np.nan)
+    _half_depths(profiles, first, stop, drawn / 2 / spacings, 1 / spacings, found)
 
-    along = (across[clear] + tangents[clear] * step / lines.zoom for step in (-1, 0, 1))
-    profiles = np.array([sample(plane, line, cv2.INTER_CUBIC) for line in along], np.float32).mean(axis=0)
-    darkest = profiles[:, MIDDLE].min(axis=1)
-    width = SAMPLES - 1 - _edge(profiles, darkest) - _edge(profiles[:, ::-1], darkest)
-    widths = np.full(len(lines.points), np.nan)
-    widths[EVERY * clear] = width * 2 * reach[clear] / (SAMPLES - 1)
-    return widths
+    middles, widths = (found.mean(axis=1) - SAMPLES) * spacings, np.diff(found)[:, 0] * spacings
+    widths = np.sqrt(np.maximum(widths**2 - PIXEL_BLUR**2, widths**2 / 4))
+    offsets = np.full((len(clear), 2), np.nan)
+    offsets[clear] = middles[:, None] + widths[:, None] * [-0.5, 0.5]
+    return offsets
 
 
-def _edge(profiles: np.ndarray, darkest: np.ndarray) -> np.ndarray:
-    """How many samples from its start each profile first falls to half its depth. Coming from outside, it
-    takes no notice of a central light reflex.
+def filled(graph: Graph, widths: Reals) -> Reals:
+    """A width for every point: near its segment's median, which stands in where there is none.
+
+    A segment with no width at all gets its mask's, scaled as the masks of the others had to be.
     """
-    background = profiles[:, :OUTER].mean(axis=1)
-    level = (background + darkest) / 2
-    first = (profiles <= level[:, None]).argmax(axis=1)
-    rows = np.flatnonzero((first >= OUTER) & (background - darkest >= FAINTEST))
-    above, below = profiles[rows, first[rows] - 1], profiles[rows, first[rows]]
-    edges = np.full(len(profiles), np.nan)
-    edges[rows] = first[rows] - (level[rows] - below) / (above - below)
-    return edges
+    curves, measured = graph.curves, ~np.isnan(widths)
+    if not measured.any():
+        return widths
+    medians, ratio = curves.medians(widths), np.median(widths[measured] / graph.mask_widths[measured])
+    usual = np.where(np.isnan(medians), ratio * curves.medians(graph.mask_widths), medians)[curves.owners]
+    return np.where(measured, widths.clip(usual / 1.5, usual * 1.5), usual)
+
+
+@kernel
+def _half_depths(
+    profiles: NDArray[np.uint8], first: np.ndarray, stop: np.ndarray, radii: Reals, pixels: Reals, found: Reals
+) -> None:
+    """The edges of the mean of the profiles from `first` to `stop`. All lengths are in samples."""
+    last = 2 * SAMPLES
+    mean, at, depths = np.empty(last + 1), np.empty(2), np.empty(2)
+    for row in range(len(profiles)):
+        mean[:] = 0
+        for other in range(first[row], stop[row]):
+            for i in range(last + 1):
+                mean[i] += profiles[other, i] / (stop[row] - first[row])
+        core, darkest = int(radii[row] + 0.5), 255.0
+        for i in range(SAMPLES - core, SAMPLES + core + 1):
+            darkest = min(darkest, mean[i])
+        at[0], at[1] = SAMPLES - core, SAMPLES + core
+        for _ in range(3):  # The background's place follows from the width, and the width from it.
+            beyond = BACKGROUND * (at[1] - at[0]) + pixels[row]
+            for side in range(2):
+                out = 2 * side - 1
+                i, brightest = int(at[side] + 0.5), darkest
+                while 0 <= i <= last and (i - at[side]) * out <= beyond:
+                    brightest, i = max(brightest, mean[i]), i + out
+                depths[side], level = brightest - darkest, (brightest + darkest) / 2
+                # Coming from outside, this takes no notice of a central light reflex.
+                i = SAMPLES + out * core
+                while mean[i] > level:
+                    i -= out
+                while 0 < i + out < last and mean[i + out] <= level:
+                    i += out
+                at[side] = i + out * min((level - mean[i]) / max(mean[i + out] - mean[i], 1e-9), 1.0)
+        shallower, deeper = min(depths[0], depths[1]), max(depths[0], depths[1])
+        if shallower >= max(FAINTEST, LOPSIDED * deeper) and 1 < at[0] < at[1] < last - 1:
+            found[row, 0], found[row, 1] = at[0], at[1]

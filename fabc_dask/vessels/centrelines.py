@@ -1,189 +1,130 @@
-"""Smooth, ordered centrelines of a mask. A point is the complex number x + iy."""
+"""From a skeleton's pixels to centrelines that run through crossings and in the middle of their vessels."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from fabc_dask.imaging.scale import Window
-from fabc_dask.jit import kernel
-from fabc_dask.vessels.skeleton import Bytes, Paths, Positions, follow, thin
+from fabc_dask.vessels.curves import Curves, Flags, Points, Reals, nearest, offsets, runs, sample
+from fabc_dask.vessels.junctions import Arms, Untangled
+from fabc_dask.vessels.skeleton import Positions
+from fabc_dask.vessels.tracing import COVERED, Tracing
+from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 
-Points = NDArray[np.complex128]
-Reals = NDArray[np.float64]
-
-# Every mask is traced at this diameter, so that time and results depend little on its size.
-TRACED_DIAMETER, LARGEST_ZOOM = 800, 2
-# Below a half, so that a vessel thinner than a traced pixel stays in one piece.
-COVERED = 0.3
-# Shares of the diameter.
-SPECK, PINHOLE, SPUR, JUNCTION, SMOOTHING = 1 / 50, 1 / 130, 1 / 100, 1 / 100, 1 / 110
-# In the mask's own pixels, whose steps must not show as bends.
-LEAST_SMOOTHING = 4
+STEP = 2  # Traced pixels between points.
+SMOOTHING = 1 / 110  # Of the diameter.
+LEAST_SMOOTHING = 4  # The mask's own pixels, whose steps must not show as bends.
+LONGEST_TAIL = 60
 
 
-@dataclass(frozen=True)
-class Centrelines:
-    """Segment i, between junctions or ends, has the points from `starts[i]` to `starts[i + 1]`.
+class Centrelines(NamedTuple):
+    """In traced pixels. `nodes` is (curve, 2), into `places` and `kinds`. The rest is for each point."""
 
-    Points and lengths are in the mask's own pixels. `skeleton` and `zoom` belong to the traced scale.
-    """
-
-    points: Points
-    tangents: Points
-    curvatures: Reals
-    radii: Reals  # Rough: to within a traced pixel.
-    starts: Positions
-    branch_points: int
-    skeleton: Bytes
-    zoom: float
-
-    def sum_by_segment(self, values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, self.starts[:-1])
+    curves: Curves
+    nodes: Positions
+    places: Points
+    kinds: list[str]
+    widths: Reals  # Of the mask.
+    sigmas: Reals
+    tangled: Flags  # Inside a junction.
 
 
-def trace(mask: NDArray[np.bool_], fov: NDArray[np.bool_], diameter: float) -> Centrelines:
-    """The centrelines of the vessels in a field of view of `diameter` pixels."""
-    traced = min(TRACED_DIAMETER, LARGEST_ZOOM * diameter)
-    window = Window.around(fov, diameter, traced)
-    zoom_y, zoom_x = window.shape[0] / window.height, window.shape[1] / window.width
-    coverage = np.pad(window.coverage(mask), 1)
-    skeleton = _tidy(coverage > COVERED, traced)
-    radii = cv2.distanceTransform(skeleton, cv2.DIST_L2, 5).ravel()
-    thin(skeleton)
-    for spur in (SPUR * traced, 0):  # The first pass can leave a nub.
-        _prune(skeleton, radii, spur)
-        thin(skeleton)
-    pixels, starts, junctions = _without_tails(follow(skeleton), radii)
+def centrelines(tracing: Tracing) -> Centrelines:
+    paths = tracing.paths
+    arms, distorted = _arms(tracing)
+    junctions = Untangled(arms, paths.lengths)
+    chains = junctions.chains()
+    entered = np.array([arm for chain in chains for arm in chain], np.intp)
+    nodes = np.array([[chain[0], chain[-1] ^ 1] for chain in chains], np.intp).reshape(-1, 2)
 
-    y, x = np.divmod(pixels, skeleton.shape[1])
-    sigmas = np.maximum(0.6 * radii[pixels], max(SMOOTHING * traced, LEAST_SMOOTHING * zoom_x)).astype(float)
-    points, velocities, _ = _smooth(x + 1j * y, starts, sigmas)
-    tangents = np.sign(velocities)
-    points, widths = _centre(points, 1j * tangents, radii[pixels], coverage)
-    for ends, outwards in ((starts[:-1], -1), (starts[1:] - 1, 1)):
-        free = ends[~junctions.take(pixels[ends])]
-        points[free] = _ends(points[free], outwards * tangents[free], widths[free], coverage)
-    # Past the border of one pixel, and from the traced pixels' centres to the mask's.
-    points.real = (points.real - 0.5) / zoom_x + window.left - 0.5
-    points.imag = (points.imag - 0.5) / zoom_y + window.top - 0.5
-    points, velocities, accelerations = _smooth(points, starts, sigmas / zoom_x)
-    return Centrelines(
-        points,
-        np.sign(velocities),
-        (velocities.conj() * accelerations).imag / np.maximum(np.abs(velocities), 0.5) ** 3,
-        radii[pixels].astype(float) / zoom_x,
-        starts,
-        _count_clusters(junctions, JUNCTION * traced),
-        skeleton,
-        zoom_x,
+    # A vessel goes straight through a crossing, and not where the skeleton does.
+    trims = np.where(np.array(junctions.partners) >= 0, distorted, _tails(tracing, arms))
+    kept = paths.ends.ravel() + _inwards(paths) * trims
+    pixels, starts = runs(kept[entered], kept[entered ^ 1])
+    rough = Curves(paths.points[pixels], starts[offsets(np.array(list(map(len, chains))))])
+    curves, radii = rough.resampled(1, nearest(tracing.radii, rough.points))
+    least = max(SMOOTHING * tracing.diameter, LEAST_SMOOTHING * tracing.zoom)
+    curves, radii = Curves(curves.smoothed(np.maximum(0.6 * radii, least / 3))[0], curves.starts).resampled(
+        STEP, radii
     )
+    sigmas = np.maximum(0.6 * radii, least)
+    points, tangents, _ = curves.smoothed(sigmas)
+
+    tangled = nearest(_junction_areas(tracing, arms, junctions.bridges), points) > 0
+    shifts, widths = _middle(points, 1j * tangents, radii, tracing.coverage)
+    points += 1j * tangents * shifts * ~tangled
+    free = arms.junctions[nodes] < 0
+    ends, outwards = curves.ends[free], (tangents[curves.ends] * [-1, 1])[free]
+    points[ends] = _tips(points[ends], outwards, widths[ends], tracing.coverage)
+    nodes, places = np.array(junctions.nodes, np.intp)[nodes], np.array(junctions.places, complex)
+    places[nodes[free]] = points[ends]
+    return Centrelines(Curves(points, curves.starts), nodes, places, junctions.kinds, widths, sigmas, tangled)
 
 
-def sample(plane: np.ndarray, points: Points, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
-    """A plane's values at a 2-D array of points. Beyond the frame they are 0."""
-    pairs = points.astype(np.complex64).view(np.float32).reshape(*points.shape, 2)
-    rows = 2**14  # OpenCV takes no more than 32,767.
-    parts = [cv2.remap(plane, pairs[i : i + rows], None, interpolation) for i in range(0, len(pairs), rows)]
-    return np.concatenate(parts) if parts else np.zeros(points.shape, plane.dtype)
+def votes(tracing: Tracing, points: Points) -> Reals:
+    """1 on an artery, -1 on a vein, and else 0."""
+    types = nearest(tracing.types, points)
+    return np.asarray((types == ARTERY).astype(float) - (types == VEIN))
 
 
-def _tidy(mask: NDArray[np.bool_], diameter: float) -> Bytes:
-    """Without specks, and without the pinholes that would each become a loop."""
-    pieces, areas, _ = _pieces(~mask, 4)
-    pieces, _, extents = _pieces(mask | (areas < (PINHOLE * diameter) ** 2).take(pieces), 8)
-    extents[0] = 0  # The background.
-    return (extents >= SPECK * diameter).take(pieces).view(np.uint8)
+def winners(totals: Reals) -> Positions:
+    """The type that sums of `votes` stand for."""
+    return np.select([totals > 0, totals < 0], [ARTERY, VEIN]).astype(np.intp)
 
 
-def _pieces(mask: NDArray[np.bool_], connectivity: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The plane of the pieces' numbers, and each one's area and the diagonal of its box."""
-    _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=connectivity)
-    extents = np.hypot(stats[:, cv2.CC_STAT_WIDTH], stats[:, cv2.CC_STAT_HEIGHT])
-    return pieces, stats[:, cv2.CC_STAT_AREA], extents
+def _inwards(paths: Curves) -> Positions:
+    return np.tile([1, -1], len(paths))
 
 
-def _prune(skeleton: Bytes, radii: np.ndarray, spur: float) -> None:
-    """Remove the branches that end less than `spur` beyond the wall of their vessel."""
-    pixels, starts, junctions = follow(skeleton)
-    ends = pixels[np.stack([starts[:-1], starts[1:] - 1])]
-    length = np.hypot(*(np.diff(axis, axis=0)[0] for axis in np.divmod(ends, skeleton.shape[1])))
-    joined = junctions.take(ends).sum(axis=0)
-    spurs = (joined == 1) & (length < spur + radii[ends].max(axis=0))
-    spurs |= (
-        (joined == 2) & (length < 2) & (np.diff(starts) == 3)
-    )  # A nub touches two junctions, side by side.
-    skeleton.flat[pixels[np.repeat(spurs, np.diff(starts)) & ~junctions.take(pixels)]] = 0
+def _arms(tracing: Tracing) -> tuple[Arms, Positions]:
+    """The arms, and how many of each one's pixels its junction has bent."""
+    paths = tracing.paths
+    ends, counts = paths.ends.ravel(), np.repeat(np.diff(paths.starts), 2)
+    tips = paths.points[ends]
+    junctions = nearest(cv2.connectedComponents(tracing.junctions.view(np.uint8))[1], tips) - 1
+    radii = nearest(tracing.radii, tips).astype(float)
+    bent = np.minimum(1.5 * radii + 1, (counts - 1) // 3).astype(np.intp)
+    reach = np.minimum(bent + np.maximum(3 * radii, tracing.diameter / 80), counts - 1).astype(np.intp)
+    near, far = (paths.points[ends + _inwards(paths) * steps] for steps in (bent, reach))
+    types = np.repeat(winners(paths.sums(votes(tracing, paths.points))), 2)
+    return Arms(junctions, tips, radii, (near + far) / 2, np.sign(far - near), types), bent
 
 
-def _without_tails(paths: Paths, radii: np.ndarray) -> Paths:
-    """Thinning leaves a crooked tail in a wide vessel's end. Cut back to past where the width is full."""
-    pixels, starts, junctions = paths
-    kept = np.ones(len(pixels), bool)
-    for first, last in zip(starts[:-1], starts[1:] - 1, strict=True):
-        for end, inwards in ((first, 1), (last, -1)):
-            if not junctions.flat[pixels[end]] and last - first > 8:
-                along = radii[pixels[end::inwards][: min((last - first) // 3, 60)]]
-                full = along[: 2 * int(along.max())].max()
-                kept[end::inwards][: np.argmax(along >= full - 1) + 2] = False
-    return Paths(pixels[kept], np.concatenate([[0], np.cumsum(kept)])[starts], junctions)
+def _tails(tracing: Tracing, arms: Arms) -> Positions:
+    """Thinning leaves a crooked tail in a wide vessel's end. So many pixels lead to past the full width."""
+    paths, steps = tracing.paths, np.arange(LONGEST_TAIL)
+    counts = np.repeat(np.diff(paths.starts), 2)
+    free = np.flatnonzero((arms.junctions < 0) & (counts > 9))
+    inside = np.minimum(steps, (counts[free, None] - 1) // 3 - 1) * _inwards(paths)[free, None]
+    radii = nearest(tracing.radii, paths.points)[paths.ends.ravel()[free, None] + inside]
+    full = (radii * (steps < 2 * radii.max(axis=1, keepdims=True).astype(int))).max(axis=1, keepdims=True)
+    tails = np.zeros(len(counts), np.intp)
+    tails[free] = np.argmax(radii >= full - 1, axis=1) + 2
+    return tails
 
 
-def _centre(points: Points, normals: Points, radii: np.ndarray, coverage: np.ndarray) -> tuple[Points, Reals]:
-    """The middle of the vessel, no further off than the skeleton can be, and the mask's width there."""
-    across = (radii[:, None] + 1.5) * np.linspace(-1, 1, 15)
-    weights = sample(coverage, points[:, None] + normals[:, None] * across) + 1e-6
-    shifts = np.average(across, axis=1, weights=weights).clip(-1, 1)
-    return points + normals * shifts, np.trapezoid(weights, across)
+def _junction_areas(tracing: Tracing, arms: Arms, bridges: list[int]) -> np.ndarray:
+    areas = np.zeros(tracing.coverage.shape, np.uint8)
+    tips = np.column_stack([arms.tips.real, arms.tips.imag]).astype(int).tolist()
+    reaches = np.rint(1.5 * arms.radii + 1).astype(int).tolist()
+    for arm in np.flatnonzero(arms.junctions >= 0).tolist():
+        cv2.circle(areas, tips[arm], reaches[arm], [1], cv2.FILLED)
+    for path in bridges:
+        cv2.line(areas, tips[2 * path], tips[2 * path + 1], [1], 2 * reaches[2 * path])
+    return areas
 
 
-def _ends(points: Points, outwards: Points, widths: Reals, coverage: np.ndarray) -> Points:
+def _middle(points: Points, normals: Points, radii: Reals, coverage: np.ndarray) -> tuple[Reals, Reals]:
+    """How far the vessel's middle is, no further than the skeleton can be off, and the mask's width there."""
+    reach, shares = radii + 1.5, np.linspace(-1, 1, 15)
+    weights = sample(coverage, points[:, None] + (normals * reach)[:, None] * shares) + 1e-6
+    totals = weights.sum(axis=1)
+    return (reach * (weights @ shares) / totals).clip(-1, 1), totals * reach * (shares[1] - shares[0])
+
+
+def _tips(points: Points, outwards: Points, widths: Reals, coverage: np.ndarray) -> Points:
     """A vessel ends at the centre of the last disc that fits in it: half its width before its tip."""
     ahead = (widths[:, None] + 6) * np.linspace(0, 1, 40)
     covered = np.minimum.accumulate(sample(coverage, points[:, None] + outwards[:, None] * ahead), axis=1)
     tips = np.trapezoid(covered, ahead) / np.maximum(covered[:, 0], COVERED)
     return points + outwards * np.maximum(tips - widths / 2, 0)
-
-
-def _count_clusters(junctions: NDArray[np.bool_], reach: float) -> int:
-    """Junctions within `reach` of each other, as the two halves of a crossing are, count once."""
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (int(reach) | 1,) * 2)
-    return cv2.connectedComponents(cv2.dilate(junctions.view(np.uint8), disc))[0] - 1
-
-
-def _smooth(points: Points, starts: Positions, sigmas: Reals) -> tuple[Points, Points, Points]:
-    """Position, velocity and acceleration of a parabola fitted around each point.
-
-    Unlike a moving average it neither cuts bends nor shortens ends.
-    """
-    distance = np.cumsum(np.abs(np.diff(points, prepend=points[:1])))
-    moments, sums = np.zeros((len(points), 5)), np.zeros((len(points), 3), complex)
-    _weighted_sums(points, distance, starts, sigmas, moments, sums)
-    # The small ridge makes a line of a segment that is too short for a parabola.
-    m0, m1, m2, m3, m4 = (moments + np.array([0, 0, 1e-9, 0, 1e-6])).T
-    rows = np.array([[m0, m1, m2], [m1, m2, m3], [m2, m3, m4]])
-    inverse = np.cross(rows[[1, 2, 0]], rows[[2, 0, 1]], axis=1)
-    offset, slope, bend = (inverse * sums.T).sum(axis=1) / (inverse[0] * rows[0]).sum(axis=0)
-    return points + offset, slope / sigmas, 2 * bend / sigmas**2
-
-
-@kernel
-def _weighted_sums(
-    points: Points, distance: Reals, starts: Positions, sigmas: Reals, moments: Reals, sums: Points
-) -> None:
-    for segment in range(len(starts) - 1):
-        first = starts[segment]
-        for i in range(starts[segment], starts[segment + 1]):
-            while distance[i] - distance[first] > 3 * sigmas[i]:
-                first += 1
-            for j in range(first, starts[segment + 1]):
-                t = (distance[j] - distance[i]) / sigmas[i]
-                if t > 3:
-                    break
-                weight = max(1 - t * t / 9, 0) ** 3
-                for power in range(5):
-                    moments[i, power] += weight
-                    if power < 3:
-                        sums[i, power] += weight * (points[j] - points[i])
-                    weight *= t

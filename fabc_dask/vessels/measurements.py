@@ -1,78 +1,170 @@
-"""One photograph's vessel measurements, and those of its single segments."""
+"""Every measurement of one vessel graph: for arteries, veins and all vessels, in the field and in regions."""
 
-import cv2
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from fabc_dask.vessels.calibre import calibres
-from fabc_dask.vessels.centrelines import Centrelines
-from fabc_dask.vessels.skeleton import Bytes
+from fabc_dask.imaging.vessel_types import ARTERY, VEIN
+from fabc_dask.vessels import calibre
+from fabc_dask.vessels.curves import Flags, Reals
+from fabc_dask.vessels.equivalents import BRANCHING_COEFFICIENTS, FEWEST, ZONES, knudtson, trunks, widest
+from fabc_dask.vessels.graph import Circle, Graph
+from fabc_dask.vessels.junctions import BRANCHING, CROSSING
+from fabc_dask.vessels.regions import arcade_angle, in_view, regions
+from fabc_dask.vessels.shape import GRID, branching_angles, fractal_dimensions, shapes
 
-# Shares of the diameter.
-BOXES = (1 / 128, 1 / 64, 1 / 32, 1 / 16, 1 / 8)
-SHORTEST_SHAPE = 1 / 25
-# A segment that is this much longer than its chord is a loop.
-LOOP = 10
+TYPES = {"artery": ARTERY, "vein": VEIN}
+ALL, FIELD = "all", "field"
+# The shares of a zone, for its equivalents, and of any region, for its other values, that must be in view.
+ZONE_IN_VIEW, REGION_IN_VIEW = 0.7, 0.9
+RIM = 1 / 60  # Of the diameter.
+NO_DISC, NO_TYPES, OUT_OF_VIEW = "no disc", "arteries and veins are not told apart", "too little is in view"
+TOO_FEW = {"artery": "too few arteries", "vein": "too few veins"}
 
 
-def measure_lines(
-    lines: Centrelines,
-    plane: NDArray[np.uint8],
-    mask: NDArray[np.bool_],
-    fov: NDArray[np.bool_],
-    diameter: float,
-    pixel_size_um: float | None,
-) -> tuple[dict[str, float], dict[str, np.ndarray]]:
-    """Measure a mask's centrelines, whole and by segment. Calibre is read in `plane`, where they are dark."""
-    if not len(lines.points):
-        return {}, {}
-    first, last = lines.points[lines.starts[:-1]], lines.points[lines.starts[1:] - 1]
-    steps = np.abs(np.diff(lines.points, prepend=0))
-    steps[lines.starts[:-1]] = 0
-    arcs, chords = lines.sum_by_segment(steps), np.abs(last - first)
-    shaped = (arcs >= SHORTEST_SHAPE * diameter) & (arcs < LOOP * chords)
-    bending = lines.sum_by_segment(steps * lines.curvatures**2)
-    widths = calibres(lines, plane, mask, fov)
-    areas, measured = (lines.sum_by_segment(steps * part) for part in (np.nan_to_num(widths), widths > 0))
-    microns = pixel_size_um or np.nan
+class Key(NamedTuple):
+    """What is measured, of which vessels, and where."""
 
-    with np.errstate(invalid="ignore", divide="ignore"):
-        shapes = np.where(shaped, [arcs / chords, bending / arcs], np.nan)
-        segments = {
-            "start_x": first.real,
-            "start_y": first.imag,
-            "end_x": last.real,
-            "end_y": last.imag,
-            "length_px": arcs,
-            "tortuosity": shapes[0],
-            "squared_curvature_px": shapes[1],
-            "calibre_px": areas / measured,
-            "calibre_um": areas / measured * microns,
-        }
-        calibre, shaped_length = areas.sum() / measured.sum(), arcs[shaped].sum()
-        summary = {
-            "vessel_density": np.count_nonzero(mask) / np.count_nonzero(fov),
-            "fractal_dimension": fractal_dimension(lines.skeleton, diameter * lines.zoom),
-            "calibre_px": calibre,
-            "calibre_fov": calibre / diameter,
-            "calibre_um": calibre * microns,
-            "tortuosity": shaped_length / chords[shaped].sum(),
-            "squared_curvature_px": bending[shaped].sum() / shaped_length,
+    measure: str
+    vessels: str = ALL
+    region: str = FIELD
+
+
+class Zone(NamedTuple):
+    """A zone's values, why any are missing, and the calibre there of each segment that was chosen, or NaN."""
+
+    values: dict[Key, float]
+    reason: str
+    calibres: Reals
+
+
+class Survey:
+    """A graph, measured in `plane`, in which vessels are dark. `fov` is `diameter` pixels across."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        plane: NDArray[np.uint8],
+        fov: Flags,
+        diameter: float,
+        disc: Circle | None,
+        fovea: complex | None,
+    ) -> None:
+        self.graph, self.fov, self.diameter, self.disc = graph, fov, diameter, disc
+        self.fovea = fovea if disc and fovea is not None and abs(fovea - disc.centre) > disc.radius else None
+        self.edges = calibre.edges(graph, plane)
+        self.measured = self.edges[:, 1] - self.edges[:, 0]
+        self.widths = calibre.filled(graph, self.measured)
+        self.calibres = graph.curves.medians(self.widths)
+        self.shapes = shapes(graph.curves, graph.curvatures, diameter)
+        self.angles = branching_angles(graph, diameter)
+        self.regions = regions(disc, self.fovea)
+        self.subsets = {ALL: np.ones(len(graph.curves), bool)}
+        if graph.types.any():
+            self.subsets |= {name: graph.types == code for name, code in TYPES.items()}
+        self.zones = {name: self._zone(name) for name in ZONES}
+
+    def values(self) -> dict[Key, float]:
+        """What cannot be measured is missing, or NaN."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            values = {**dict(self._landmarks()), **dict(self._field()), **dict(self._regions())}
+        for zone in self.zones.values():
+            values |= zone.values
+        return values
+
+    @cached_property
+    def distances(self) -> Reals:
+        """Of each point from the disc's centre, in its radii."""
+        points = self.graph.curves.points
+        return self.disc.distances(points) if self.disc else np.full(len(points), np.nan)
+
+    @cached_property
+    def _views(self) -> dict[str, tuple[float, float]]:
+        """Each region's share in view, and its area."""
+        lattices = {name: region.lattice() for name, region in self.regions.items()}
+        return {name: (in_view(self.fov, points).mean(), area) for name, (points, area) in lattices.items()}
+
+    def _landmarks(self) -> Iterator[tuple[Key, float]]:
+        if self.disc:
+            yield Key("disc_diameter_px"), 2 * self.disc.radius
+            if self.fovea is not None:
+                yield Key("disc_fovea_px"), abs(self.fovea - self.disc.centre)
+
+    def _field(self) -> Iterator[tuple[Key, float]]:
+        graph, curves = self.graph, self.graph.curves
+        if not len(curves):
+            return
+        dense, owners = curves.resampled(0.5 * self.diameter / GRID, curves.owners)
+        subsets = [chosen[np.rint(owners).astype(int)] for chosen in self.subsets.values()]
+        dimensions = fractal_dimensions(dense.points, subsets, self.diameter)
+        forks = (np.bincount(graph.nodes.ravel(), None, len(graph.places)) - 2).clip(0) * (graph.kinds == BRANCHING)
+        area = np.count_nonzero(self.fov)
+        yield Key("crossings"), np.count_nonzero(graph.kinds == CROSSING)
+        for (vessels, chosen), dimension in zip(self.subsets.items(), dimensions, strict=True):
+            nodes = np.unique(graph.nodes[chosen, 0])
+            angles = self.angles[nodes][~np.isnan(self.angles[nodes])]
+            values = self._amounts(chosen[curves.owners], area) | self._winding(chosen)
+            values["fractal_dimension"], values["branch_points"] = dimension, forks[nodes].sum()
+            values["branching_angle"] = np.median(angles) if len(angles) else np.nan
+            if self.disc and self.fovea is not None:
+                calibres = np.nan_to_num(self.calibres * chosen)[curves.owners]
+                values["arcade_angle"] = arcade_angle(graph, calibres, self.disc, self.fovea)
+            yield from ((Key(measure, vessels), value) for measure, value in values.items())
+
+    def _regions(self) -> Iterator[tuple[Key, float]]:
+        curves = self.graph.curves
+        for name, region in self.regions.items():
+            share, area = self._views[name]
+            yield Key("in_view", ALL, name), share
+            if share >= REGION_IN_VIEW and len(curves):
+                inside = region.holds(curves.points)
+                mostly = curves.sums(curves.steps * inside) > curves.lengths / 2
+                for vessels, chosen in self.subsets.items():
+                    values = self._amounts(inside & chosen[curves.owners], share * area)
+                    values |= self._winding(mostly & chosen)
+                    yield from ((Key(measure, vessels, name), value) for measure, value in values.items())
+
+    def _amounts(self, points: Flags, area: float) -> dict[str, float]:
+        steps = self.graph.curves.steps[points]
+        length, covered = steps.sum(), steps @ self.widths[points]
+        return {"density": covered / area, "calibre_px": covered / length, "length_px": length}
+
+    def _winding(self, segments: Flags) -> dict[str, float]:
+        chosen = segments & ~self.graph.in_disc & ~np.isnan(self.shapes.chords)
+        arcs, (chords, squares, densities) = self.graph.curves.lengths[chosen], (each[chosen] for each in self.shapes)
+        return {
+            "tortuosity": arcs.sum() / chords.sum(),
+            "squared_curvature_px": arcs @ squares / arcs.sum(),
             # The root is taken segment by segment, so that a few kinks do not decide it.
-            "curvature_fov": np.sqrt(bending * arcs)[shaped].sum() / shaped_length * diameter,
-            "vessel_length_px": arcs.sum(),
-            "vessel_length_fov": arcs.sum() / diameter,
-            "branch_points": lines.branch_points,
+            "curvature_px": arcs @ np.sqrt(squares) / arcs.sum(),
+            "tortuosity_density_px": arcs @ densities / arcs.sum(),
         }
-    return summary, segments
 
-
-def fractal_dimension(skeleton: Bytes, diameter: float) -> float:
-    """The box-counting slope. Each count is the mean over all positions of the grid."""
-    sides = [max(round(share * diameter), 2**step) for step, share in enumerate(BOXES)]
-    # A box of side s meets the skeleton at as many positions as the skeleton, grown by s, has pixels.
-    grown, counts = np.pad(skeleton, sides[-1]), []
-    for side, growth in zip(sides, np.diff(sides, prepend=1), strict=True):
-        cv2.dilate(grown, np.ones((growth + 1,) * 2, np.uint8), dst=grown)
-        counts.append(cv2.countNonZero(grown) / side**2)
-    return float(-np.polyfit(np.log(sides), np.log(counts), 1)[0])
+    def _zone(self, name: str) -> Zone:
+        graph, chosen = self.graph, np.full(len(self.graph.curves), np.nan)
+        if self.disc is None:
+            return Zone({}, NO_DISC, chosen)
+        if self._views["zone_b"][0] < ZONE_IN_VIEW:
+            return Zone({}, OUT_OF_VIEW, chosen)
+        if len(self.subsets) == 1:
+            return Zone({}, NO_TYPES, chosen)
+        points = graph.curves.points
+        ahead = points + np.sign(points - self.disc.centre) * RIM * self.diameter
+        at_rim = ~in_view(self.fov, ahead[:, None])[:, 0]
+        calibres = trunks(graph, self.measured, self.distances, self.disc.radius, name, at_rim)
+        values, reasons = {}, []
+        for vessels, code in TYPES.items():
+            used = widest(np.where(graph.types == code, calibres, np.nan))
+            values[Key("trunks", vessels, name)] = float(len(used))
+            if len(used) < FEWEST:
+                reasons.append(TOO_FEW[vessels])
+            else:
+                chosen[used] = calibres[used]
+                values[Key("equivalent_px", vessels, name)] = knudtson(chosen[used], BRANCHING_COEFFICIENTS[code])
+        if not reasons:
+            artery, vein = (values[Key("equivalent_px", vessels, name)] for vessels in TYPES)
+            values[Key("avr", ALL, name)] = artery / vein
+        return Zone(values, "; ".join(reasons), chosen)

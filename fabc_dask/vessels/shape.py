@@ -1,0 +1,89 @@
+"""How vessels wind, branch and fill the retina."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fabc_dask.vessels.curves import Curves, Flags, Points, Reals
+from fabc_dask.vessels.graph import Graph
+from fabc_dask.vessels.junctions import BRANCHING
+
+# Shares of the diameter.
+SHORTEST_SHAPE, DAUGHTER = 1 / 25, 1 / 40
+LOOP = 10  # A segment that is this much longer than its chord.
+STRAIGHT = 2  # A curvature below this, in 1/D, starts no new turn.
+# Boxes are counted on a grid with so many cells to the diameter.
+GRID, BOXES = 512, (4, 8, 16, 32, 64)
+
+
+class Shapes(NamedTuple):
+    """For each segment, in pixels. All are NaN if it is too short to have a shape."""
+
+    chords: Reals
+    squared_curvatures: Reals
+    tortuosity_densities: Reals
+
+
+def shapes(curves: Curves, curvatures: Reals, diameter: float) -> Shapes:
+    arcs, chords = curves.lengths, np.abs(np.diff(curves.points[curves.ends])[:, 0])
+    shaped = np.where((arcs >= SHORTEST_SHAPE * diameter) & (arcs < LOOP * chords), 1, np.nan)
+    bending = curves.sums(curves.steps * curvatures**2)
+    densities = _tortuosity_densities(curves, curvatures * diameter)
+    return Shapes(chords * shaped, bending / (arcs * shaped), densities / (arcs * shaped))
+
+
+def _tortuosity_densities(curves: Curves, curvatures: Reals) -> Reals:
+    """Grisan's (n - 1) / n * sum(arc / chord - 1) over n turns. Two meet in the middle of what is straight."""
+    bent = np.flatnonzero(np.abs(curvatures) > STRAIGHT)
+    one, following = bent[:-1], bent[1:]
+    flips = (curvatures[one] * curvatures[following] < 0) & (curves.owners[one] == curves.owners[following])
+    twists = (one[flips] + following[flips]) // 2
+    first, last = (np.sort(np.concatenate([ends, twists])) for ends in curves.ends.T)
+    along, chords = np.cumsum(curves.steps), np.abs(curves.points[last] - curves.points[first])
+    excess = (along[last] - along[first] - chords).clip(0) / chords.clip(1e-9)
+    turns, sums = (np.bincount(curves.owners[first], each, len(curves)) for each in (None, excess))
+    return np.asarray((turns - 1) / turns * sums, float)
+
+
+def branching_angles(graph: Graph, diameter: float) -> Reals:
+    """For each node with one parent and two daughters, the degrees between those. NaN for the others.
+
+    A daughter's direction is that of a straight line through its first stretch outside the junction.
+    """
+    curves, count = graph.curves, len(graph.places)
+    clear = np.cumsum(curves.steps * ~graph.tangled)
+    clear -= clear[curves.starts[curves.owners]]
+    used = ~graph.tangled & (clear <= DAUGHTER * diameter)
+    counts = curves.sums(used)
+    centred = used * (clear - (curves.sums(used * clear) / counts.clip(1))[curves.owners])
+    directions = curves.sums(centred * curves.points.real) + 1j * curves.sums(centred * curves.points.imag)
+
+    starts, ends = graph.nodes.T
+    forks = (graph.kinds == BRANCHING) & (np.bincount(starts, None, count) == 2) & (np.bincount(ends, None, count) == 1)
+    daughters = np.flatnonzero(forks[starts])
+    one, other = daughters[np.argsort(starts[daughters])].reshape(-1, 2).T
+    between = np.abs(np.angle(directions[one] * directions[other].conj(), deg=True))
+    angles = np.full(count, np.nan)
+    angles[starts[one]] = np.where(np.minimum(counts[one], counts[other]) >= 4, between, np.nan)
+    return angles
+
+
+def fractal_dimensions(points: Points, subsets: list[Flags], diameter: float) -> list[float]:
+    """The box-counting slope of up to eight subsets of the points, which are no more than a cell apart.
+
+    Each count is the mean over all positions of the grid.
+    """
+    if not len(points):
+        return [np.nan] * len(subsets)
+    y, x = (np.rint((axis - axis.min()) * GRID / diameter).astype(int) for axis in (points.imag, points.real))
+    grown = np.zeros((y.max() + BOXES[-1], x.max() + BOXES[-1]), np.uint8)
+    for bit, subset in enumerate(subsets):
+        grown[y[subset], x[subset]] |= 1 << bit
+    # A box meets the lines at as many positions as the lines, grown by its side, have cells.
+    counts, side = [], 1
+    while side < BOXES[-1]:
+        grown[side:] |= grown[:-side].copy()
+        grown[:, side:] |= grown[:, :-side].copy()
+        if (side := 2 * side) in BOXES:
+            counts.append([np.count_nonzero(grown & 1 << bit) / side**2 for bit in range(len(subsets))])
+    return [float(-np.polyfit(np.log(BOXES), np.log(each), 1)[0]) if each[0] else np.nan for each in np.array(counts).T]
