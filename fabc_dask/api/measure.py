@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from fabc_dask.api.inputs import mask_from, photograph_from
 from fabc_dask.errors import ImageError
+from fabc_dask.findings.anatomy import Anatomy
 from fabc_dask.findings.examine import measure_mask
 from fabc_dask.imaging.masks import as_binary, as_mask
 from fabc_dask.sources.decode.labels import MAX_VESSEL_SHARE
@@ -64,5 +65,9 @@ def measure(
     if pixel_size_um is not None and not pixel_size_um > 0:
         raise ValueError(f"pixel_size_um must be positive, not {pixel_size_um}")
     given = None if fov is None else as_mask(mask_from(fov), vessels.shape)
-    summary, segments = measure_mask(vessels, picture, given, pixel_size_um, bright_vessels)[0].measurements
-    return Measured(pd.Series(summary), pd.DataFrame(segments).rename_axis("segment"))
+    found = measure_mask(Anatomy(vessels), picture, given, pixel_size_um, bright_vessels)[0].measurements
+    summary, segments = found.summary, found.segments
+    return Measured(
+        pd.Series({name: value for name, value in summary.items() if not isinstance(value, str)}),
+        pd.DataFrame(segments).rename_axis("segment"),
+    )

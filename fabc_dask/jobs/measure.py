@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from fabc_dask.findings.anatomy import Anatomy
 from fabc_dask.findings.examine import measure_mask
 from fabc_dask.runtime.batch.engine import Summary
 from fabc_dask.runtime.batch.inputs import source_row
@@ -16,7 +17,7 @@ from fabc_dask.runtime.progress import logger
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import DEFAULT_OUT, InputFolder, Inputs, Load, NewResults, Seconds
 from fabc_dask.sources.datasets.folders import pair_with_vessels
-from fabc_dask.sources.decode.labels import read_fov_mask, read_label
+from fabc_dask.sources.decode.labels import read_fov_mask, read_vessels
 from fabc_dask.sources.decode.photograph import read_scaled_photograph
 from fabc_dask.sources.listing.inputs import PassedOver, Source, list_inputs
 from fabc_dask.store import urls
@@ -155,26 +156,30 @@ class _Measure:
     few = 50
 
     def run(self, row: Row, claim: Claim) -> dict[str, Any]:
-        mask, photograph, fov, pixel_size_um = _read(row)
+        (mask, types), photograph, fov, pixel_size_um = _read(row)
         with on_pixels():
             bright_vessels = self.layout.settings["bright_vessels"]
-            findings, diameter = measure_mask(mask, photograph, fov, pixel_size_um, bright_vessels)
-        values = sizes(mask, diameter) | _companions(photograph, fov, pixel_size_um) | findings.columns()
+            findings, diameter = measure_mask(
+                Anatomy(mask, types), photograph, fov, pixel_size_um, bright_vessels
+            )
+        values = (
+            sizes(mask, diameter) | _companions(types, photograph, fov, pixel_size_um) | findings.columns()
+        )
         claim.check()
         return self.layout.write(claim.folder, row, values, {}, findings.measurements)
 
     def identify(self, row: Row) -> dict[str, Any]:
-        mask, *companions = _read(row)
-        return {"digest": pixel_digest(mask), **_companions(*companions)}
+        (mask, types), *companions = _read(row)
+        return {"digest": pixel_digest(mask), **_companions(types, *companions)}
 
 
 def _read(row: Row) -> tuple[Any, ...]:
     """The mask, its photograph, its field of view, and the photograph's pixel size."""
     photograph_url, fov_url = row["parts"].get("companions", (None, None))
     photograph, pixel_size_um = read_scaled_photograph(photograph_url) if photograph_url else (None, None)
-    mask = read_label(row["parts"]["photograph"], None if photograph is None else photograph.shape, 0)
-    return mask, photograph, read_fov_mask(fov_url, mask.shape) if fov_url else None, pixel_size_um
+    mask = read_vessels(row["parts"]["photograph"], None if photograph is None else photograph.shape, 0)
+    return mask, photograph, read_fov_mask(fov_url, mask.mask.shape) if fov_url else None, pixel_size_um
 
 
-def _companions(photograph: Any, fov: Any, pixel_size_um: float | None) -> dict[str, Any]:
-    return {"companions_digest": pixel_digest(photograph, fov), "file_pixel_size": pixel_size_um}
+def _companions(types: Any, photograph: Any, fov: Any, pixel_size_um: float | None) -> dict[str, Any]:
+    return {"companions_digest": pixel_digest(photograph, fov, types), "file_pixel_size": pixel_size_um}

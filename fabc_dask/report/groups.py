@@ -12,14 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from fabc_dask.findings.columns import MEASURED, NUMBER
+from fabc_dask.findings.columns import ANCHORED, MEASURED, NUMBER
 from fabc_dask.store.summary import SHARE_POOR
 
 ROWS_AT_ONCE, GROUPS_AT_ONCE = 65_536, 8_192
 STATISTICS = ("median", "q1", "q3", "n")
 _QUANTILES = (0.5, 0.25, 0.75)
-# Measurements that are fixed to the disc, wherever it lies in the frame.
-_ANCHORED = ("crae", "crve", "avr", "zone_", "disc_")
 _CENTRINGS = ("macula", "disc", "other", "")
 
 
@@ -45,9 +43,7 @@ class Groups:
         }
         self._centring = centring
         for column in self.measurements:
-            self._store_quartiles(
-                column.name, self.used if column.name.startswith(_ANCHORED) else whole_field
-            )
+            self._store_quartiles(column.name, self.used if column.name in ANCHORED else whole_field)
 
     @property
     def is_ascii(self) -> bool:

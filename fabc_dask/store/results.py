@@ -26,6 +26,7 @@ from fabc_dask.findings.columns import (
     SIZES,
     dtypes,
 )
+from fabc_dask.findings.microns import in_microns
 from fabc_dask.store import corrected, png, segments
 from fabc_dask.store.arrays import ROWS_PER_CHUNK, GroupWriter, plane
 from fabc_dask.store.folder import Folder
@@ -41,7 +42,7 @@ from fabc_dask.store.table import IN_ARRAYS, Table
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fabc_dask.findings.examine import Measurements
+    from fabc_dask.findings.measurements import Measurements
 
 SEGMENTED = "results"  # The kind of journal.
 
@@ -365,5 +366,7 @@ class Results(Layout):
             names := [name for name in map(str, cells) if self.pixel_size({name: "1"})]
         ):
             given = [self.pixel_size(dict(zip(names, row, strict=True))) for row in cells[names].to_numpy()]
-            microns = piece["calibre_px"] * np.array(given, float)
-            piece["calibre_um"] = microns.map(lambda value: float(f"{value:.6g}")).fillna(piece["calibre_um"])
+            sizes = np.array(given, float)
+            for name, values in in_microns(piece, sizes).items():
+                if name in piece:
+                    piece.loc[sizes > 0, name] = values[sizes > 0]

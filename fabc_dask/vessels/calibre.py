@@ -62,7 +62,12 @@ def filled(graph: Graph, widths: Reals) -> Reals:
 
 @kernel
 def _half_depths(
-    profiles: NDArray[np.uint8], first: np.ndarray, stop: np.ndarray, radii: Reals, pixels: Reals, found: Reals
+    profiles: NDArray[np.uint8],
+    first: np.ndarray,
+    stop: np.ndarray,
+    radii: Reals,
+    pixels: Reals,
+    found: Reals,
 ) -> None:
     """The edges of the mean of the profiles from `first` to `stop`. All lengths are in samples."""
     last = 2 * SAMPLES

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 from fabc_dask.vessels.curves import Curves, Flags, Points, Reals, nearest, offsets, runs, sample
 from fabc_dask.vessels.junctions import Arms, Untangled
 from fabc_dask.vessels.skeleton import Positions
 from fabc_dask.vessels.tracing import COVERED, Tracing
-from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 
 STEP = 2  # Traced pixels between points.
 SMOOTHING = 1 / 110  # Of the diameter.

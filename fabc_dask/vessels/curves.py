@@ -52,7 +52,9 @@ class Curves:
     def medians(self, values: Reals) -> Reals:
         """Of each curve's values that are not NaN."""
         ordered, counts = values[np.lexsort((values, self.owners))], self.sums(~np.isnan(values)).astype(int)
-        return (ordered[self.starts[:-1] + (counts - 1).clip(0) // 2] + ordered[self.starts[:-1] + counts // 2]) / 2
+        return (
+            ordered[self.starts[:-1] + (counts - 1).clip(0) // 2] + ordered[self.starts[:-1] + counts // 2]
+        ) / 2
 
     def shifted(self, by: int) -> Positions:
         """The index of the point `by` further along, or of the curve's end if that comes first."""
@@ -66,6 +68,8 @@ class Curves:
 
     def resampled(self, step: float, values: np.ndarray) -> tuple["Curves", Reals]:
         """With three or more points a curve, evenly about `step` apart, and `values` at those."""
+        if not len(self):
+            return self, values.astype(float)
         counts = np.rint(self.lengths / step).astype(np.intp).clip(2) + 1
         starts, owners = offsets(counts), np.repeat(np.arange(len(self)), counts)
         along = np.cumsum(self.steps) + self.owners  # A gap keeps the curves apart.

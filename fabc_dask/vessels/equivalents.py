@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 from fabc_dask.vessels.curves import Reals
 from fabc_dask.vessels.graph import Graph
-from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 
 # Rings around the disc's centre, in its radii.
 ZONES = {"zone_b": (2, 3), "zone_c": (2, 5)}
@@ -28,7 +28,9 @@ def knudtson(widths: Iterable[float], coefficient: float) -> float:
     return left[0]
 
 
-def trunks(graph: Graph, widths: Reals, distances: Reals, radius: float, zone: str, at_rim: np.ndarray) -> Reals:
+def trunks(
+    graph: Graph, widths: Reals, distances: Reals, radius: float, zone: str, at_rim: np.ndarray
+) -> Reals:
     """The median width in a zone of each segment that stands for a vessel there, and NaN for the others.
 
     `widths` and `distances`, in disc radii, are for each point. `at_rim` marks those where the view ends.

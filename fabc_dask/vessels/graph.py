@@ -115,10 +115,14 @@ def _cuts(curves: Curves, ballots: Reals, inside: Flags, steps_across: float) ->
     reach = math.ceil(TYPE_REACH * steps_across)
     sides = np.sign(curves.running_sums(ballots, reach))
     sides = sides[np.maximum.accumulate(np.where((sides != 0) | (before == index), index, 0))]
-    changes = (sides * sides[before] < 0) & (curves.shifted(reach // 2) - curves.shifted(-(reach // 2)) >= reach - 1)
+    changes = (sides * sides[before] < 0) & (
+        curves.shifted(reach // 2) - curves.shifted(-(reach // 2)) >= reach - 1
+    )
 
     chord = math.ceil(HAIRPIN_CHORD * steps_across)
-    turns = np.abs(np.angle((points[curves.shifted(chord)] - points) * (points - points[curves.shifted(-chord)]).conj()))
+    turns = np.abs(
+        np.angle((points[curves.shifted(chord)] - points) * (points - points[curves.shifted(-chord)]).conj())
+    )
     hairpins = (turns > HAIRPIN) & (turns > turns[before]) & (turns >= turns[curves.shifted(1)])
 
     kinds = np.select([inside != inside[before], changes, hairpins], [1, 2, 3])
@@ -128,7 +132,7 @@ def _cuts(curves: Curves, ballots: Reals, inside: Flags, steps_across: float) ->
 
 
 def _gaps(curves: Curves, loose: Flags, types: Positions, widest: float) -> list[tuple[int, int, float]]:
-    """Pairs of loose ends of one type that face each other, as indices into `curves.ends.flat`, and how far."""
+    """Loose ends of one type that face each other, as indices into `curves.ends.flat`, and how far."""
     arms = np.flatnonzero(loose)
     arms = arms[np.argsort(curves.points[curves.ends.flat[arms]].real)]
     tips = curves.points[curves.ends.flat[arms]]
@@ -140,7 +144,12 @@ def _gaps(curves: Curves, loose: Flags, types: Positions, widest: float) -> list
     line, lengths = (anchors[other] - anchors[one]).conj(), np.abs(tips[other] - tips[one])
     bends = np.abs(np.angle((tips - anchors)[one] * line)) + np.abs(np.angle((anchors - tips)[other] * line))
     one, other = arms[one], arms[other]
-    facing = (lengths < widest) & (bends < GAP_BEND) & (one // 2 != other // 2) & (types[one // 2] == types[other // 2])
+    facing = (
+        (lengths < widest)
+        & (bends < GAP_BEND)
+        & (one // 2 != other // 2)
+        & (types[one // 2] == types[other // 2])
+    )
     return list(zip(one[facing].tolist(), other[facing].tolist(), lengths[facing].tolist(), strict=True))
 
 

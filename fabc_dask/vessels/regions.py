@@ -44,7 +44,9 @@ class Rectangle(NamedTuple):
 
     def lattice(self) -> tuple[Points, float]:
         shares = (np.arange(LATTICE // 2) + 0.5) / (LATTICE // 2)
-        return self.corner + shares[:, None] * self.along + shares * self.across, abs(self.along * self.across)
+        return self.corner + shares[:, None] * self.along + shares * self.across, abs(
+            self.along * self.across
+        )
 
 
 def regions(disc: Circle | None, fovea: complex | None) -> dict[str, Ring | Rectangle]:
@@ -52,7 +54,8 @@ def regions(disc: Circle | None, fovea: complex | None) -> dict[str, Ring | Rect
     if disc is None:
         return {}
     found: dict[str, Ring | Rectangle] = {
-        name: Ring(disc.centre, inner * disc.radius, outer * disc.radius) for name, (inner, outer) in ZONES.items()
+        name: Ring(disc.centre, inner * disc.radius, outer * disc.radius)
+        for name, (inner, outer) in ZONES.items()
     }
     if fovea is not None:
         axis = fovea - disc.centre

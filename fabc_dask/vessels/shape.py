@@ -33,7 +33,7 @@ def shapes(curves: Curves, curvatures: Reals, diameter: float) -> Shapes:
 
 
 def _tortuosity_densities(curves: Curves, curvatures: Reals) -> Reals:
-    """Grisan's (n - 1) / n * sum(arc / chord - 1) over n turns. Two meet in the middle of what is straight."""
+    """Grisan's (n - 1) / n * sum(arc / chord - 1) over n turns. They meet midway along a straight."""
     bent = np.flatnonzero(np.abs(curvatures) > STRAIGHT)
     one, following = bent[:-1], bent[1:]
     flips = (curvatures[one] * curvatures[following] < 0) & (curves.owners[one] == curves.owners[following])
@@ -59,7 +59,11 @@ def branching_angles(graph: Graph, diameter: float) -> Reals:
     directions = curves.sums(centred * curves.points.real) + 1j * curves.sums(centred * curves.points.imag)
 
     starts, ends = graph.nodes.T
-    forks = (graph.kinds == BRANCHING) & (np.bincount(starts, None, count) == 2) & (np.bincount(ends, None, count) == 1)
+    forks = (
+        (graph.kinds == BRANCHING)
+        & (np.bincount(starts, None, count) == 2)
+        & (np.bincount(ends, None, count) == 1)
+    )
     daughters = np.flatnonzero(forks[starts])
     one, other = daughters[np.argsort(starts[daughters])].reshape(-1, 2).T
     between = np.abs(np.angle(directions[one] * directions[other].conj(), deg=True))
@@ -86,4 +90,7 @@ def fractal_dimensions(points: Points, subsets: list[Flags], diameter: float) ->
         grown[:, side:] |= grown[:, :-side].copy()
         if (side := 2 * side) in BOXES:
             counts.append([np.count_nonzero(grown & 1 << bit) / side**2 for bit in range(len(subsets))])
-    return [float(-np.polyfit(np.log(BOXES), np.log(each), 1)[0]) if each[0] else np.nan for each in np.array(counts).T]
+    return [
+        float(-np.polyfit(np.log(BOXES), np.log(each), 1)[0]) if each[0] else np.nan
+        for each in np.array(counts).T
+    ]

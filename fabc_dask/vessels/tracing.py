@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fabc_dask.imaging.scale import Window
+from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 from fabc_dask.vessels.curves import Curves, Flags, Points
 from fabc_dask.vessels.skeleton import Bytes, follow, thin
-from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 
 TRACED_DIAMETER, LARGEST_ZOOM = 800, 2
 # Below a half, so that a vessel thinner than a traced pixel stays in one piece.
@@ -64,7 +64,9 @@ def trace(mask: Flags, types: Bytes | None, fov: Flags, diameter: float) -> Trac
 
 
 def _traced_types(types: Bytes, window: Window) -> Bytes:
-    small = np.pad(cv2.resize(window.crop(types), window.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT), 1)
+    small = np.pad(
+        cv2.resize(window.crop(types), window.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT), 1
+    )
     # A traced vessel is a little wider than its mask.
     return np.asarray(cv2.copyTo(small, small, cv2.dilate(small, SQUARE)), np.uint8)
 
@@ -77,7 +79,9 @@ def _seams(types: Bytes, radii: np.ndarray) -> np.ndarray:
     seams, widest = plane.ravel()[pixels], np.zeros(count)
     np.maximum.at(widest, seams, radii.ravel()[pixels])
     places = np.array(np.divmod(pixels, types.shape[1]), float)
-    means = np.array([np.bincount(seams, axis, count) for axis in places]) / np.bincount(seams, None, count).clip(1)
+    means = np.array([np.bincount(seams, axis, count) for axis in places]) / np.bincount(
+        seams, None, count
+    ).clip(1)
     reach = np.zeros(count)
     np.maximum.at(reach, seams, np.hypot(*(places - means[:, seams])))
     return np.asarray(pixels[(2 * reach > ALONGSIDE * widest)[seams]])

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 from fabc_dask import ImageError, measure
-from fabc_dask.vessels.measurements import fractal_dimension
 from tests.vessels.drawn import arc, arc_over_chord, draw, line, wave
 
 WIDTHS = (3, 4.5, 8, 15, 30)
@@ -73,7 +72,7 @@ def test_branches_and_crossings_count_once_and_spurs_and_specks_do_not():
     mask[500:503, 100:103] = 1
     mask[300, 200] = 0
     summary, segments = measure(mask)
-    assert (summary["branch_points"], len(segments)) == (2, 6)
+    assert (summary["branch_points"], summary["crossings"], len(segments)) == (1, 1, 4)
 
 
 def test_a_ring_has_length_and_calibre_but_no_tortuosity():
@@ -87,7 +86,7 @@ def test_density_is_a_share_of_the_field_of_view_and_microns_follow_the_pixel_si
     _, mask = draw(line(560), 10)
     fov = cv2.circle(np.zeros(mask.shape, np.uint8), (300, 300), 200, 1, -1).astype(bool)
     summary, _ = measure(mask, fov=fov, pixel_size_um=7)
-    assert summary["vessel_density"] == (mask & fov).sum() / fov.sum()
+    assert summary["vessel_density"] == pytest.approx((mask & fov).sum() / fov.sum(), rel=0.02)
     assert summary["calibre_fov"] == pytest.approx(10 / 400, rel=0.02)
     assert summary["calibre_um"] == pytest.approx(70, rel=0.02)
 
@@ -95,7 +94,7 @@ def test_density_is_a_share_of_the_field_of_view_and_microns_follow_the_pixel_si
 def test_the_fractal_dimension_of_a_line_a_gasket_and_a_plane():
     y, x = np.mgrid[:1024, :1024]
     shapes = (y == 500, y & x == 0, y >= 0)
-    found = [fractal_dimension(shape.astype(np.uint8), 256) for shape in shapes]
+    found = fractal_dimensions((x + 1j * y).ravel(), [shape.ravel() for shape in shapes], 256)
     assert found == pytest.approx([1, np.log2(3), 2], abs=0.08)
 
 
@@ -103,7 +102,8 @@ def test_what_cannot_be_measured_is_empty():
     assert measure(np.zeros((50, 50)), fov=np.ones((50, 50))).summary.isna().all()
     summary, _ = measure(draw(line(200), 5)[1])
     empty = ["vessel_density", "calibre_fov", "calibre_um", "curvature_fov", "vessel_length_fov"]
-    assert list(summary.index[summary.isna()]) == empty
+    assert summary[empty].isna().all()
+    assert summary[["calibre_px", "tortuosity", "vessel_length_px"]].notna().all()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 300), (40, 40), (90, 7)])

@@ -100,9 +100,11 @@ class Survey:
         dense, owners = curves.resampled(0.5 * self.diameter / GRID, curves.owners)
         subsets = [chosen[np.rint(owners).astype(int)] for chosen in self.subsets.values()]
         dimensions = fractal_dimensions(dense.points, subsets, self.diameter)
-        forks = (np.bincount(graph.nodes.ravel(), None, len(graph.places)) - 2).clip(0) * (graph.kinds == BRANCHING)
-        area = np.count_nonzero(self.fov)
-        yield Key("crossings"), np.count_nonzero(graph.kinds == CROSSING)
+        forks = (np.bincount(graph.nodes.ravel(), None, len(graph.places)) - 2).clip(0) * (
+            graph.kinds == BRANCHING
+        )
+        area = int(np.count_nonzero(self.fov))
+        yield Key("crossings"), float(np.sum(graph.kinds == CROSSING))
         for (vessels, chosen), dimension in zip(self.subsets.items(), dimensions, strict=True):
             nodes = np.unique(graph.nodes[chosen, 0])
             angles = self.angles[nodes][~np.isnan(self.angles[nodes])]
@@ -134,7 +136,10 @@ class Survey:
 
     def _winding(self, segments: Flags) -> dict[str, float]:
         chosen = segments & ~self.graph.in_disc & ~np.isnan(self.shapes.chords)
-        arcs, (chords, squares, densities) = self.graph.curves.lengths[chosen], (each[chosen] for each in self.shapes)
+        arcs, (chords, squares, densities) = (
+            self.graph.curves.lengths[chosen],
+            (each[chosen] for each in self.shapes),
+        )
         return {
             "tortuosity": arcs.sum() / chords.sum(),
             "squared_curvature_px": arcs @ squares / arcs.sum(),
@@ -163,7 +168,9 @@ class Survey:
                 reasons.append(TOO_FEW[vessels])
             else:
                 chosen[used] = calibres[used]
-                values[Key("equivalent_px", vessels, name)] = knudtson(chosen[used], BRANCHING_COEFFICIENTS[code])
+                values[Key("equivalent_px", vessels, name)] = knudtson(
+                    chosen[used], BRANCHING_COEFFICIENTS[code]
+                )
         if not reasons:
             artery, vein = (values[Key("equivalent_px", vessels, name)] for vessels in TYPES)
             values[Key("avr", ALL, name)] = artery / vein
