@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from fabc_dask import ImageError, measure
+from fabc_dask.vessels.shape import fractal_dimensions
 from tests.vessels.drawn import arc, arc_over_chord, draw, line, wave
 
 WIDTHS = (3, 4.5, 8, 15, 30)
