@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from tempfile import TemporaryFile
 
 import pandas as pd
 import pyarrow.parquet as pq
 
 from fabc_dask.errors import FabcError
+from fabc_dask.findings.columns import COLUMNS
 from fabc_dask.report.groups import Groups
 from fabc_dask.report.summary_text import summary_text
 from fabc_dask.runtime.batch.refresh import refresh_tables
 from fabc_dask.runtime.batch.tables import results_layout
-from fabc_dask.runtime.batch.withdrawal import open_removals
+from fabc_dask.runtime.batch.withdrawal import open_removals, store_column_key
 from fabc_dask.runtime.progress import logger
 from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import Columns, InputFolder, Load
@@ -23,6 +24,9 @@ from fabc_dask.store.results import PARQUET
 from fabc_dask.store.settings import read_settings
 from fabc_dask.store.spreadsheet import byte_order_mark, csv_part
 from fabc_dask.store.summary import SUMMARY, check_summary_is_ours, remove_summary, write_summary
+
+_LIKENESSES: Sequence[Callable[[str], str]] = (str, column_key, store_column_key)
+_OUR_GROUPS = ("source", "quality", "eye_side", "centring")
 
 
 @command()
@@ -90,14 +94,15 @@ def _table_stamp(folder: Folder) -> str:
 
 
 def _find_columns(by: str | Sequence[str], names: Sequence[str], folder: Folder) -> list[str]:
-    """As the table spells them. Commas may part several."""
-    spellings = {column_key(name): name for name in reversed(names)} | {name: name for name in names}
+    """As the table spells them. Commas may part several, and `patient` also finds `Subject ID`."""
     found = []
     for text in [by] if isinstance(by, str) else by:
         for wanted in [text] if text in names else filter(None, text.split(",")):
-            if not (name := spellings.get(wanted) or spellings.get(column_key(wanted))):
-                raise FabcError(f"{folder.url} has no column {wanted!r}: it has {', '.join(names)}")
-            found.append(name)
+            matches = ([name for name in names if key(name) == key(wanted)] for key in _LIKENESSES)
+            if len(best := next(filter(None, matches), [])) != 1:
+                others = ", ".join(name for name in names if name not in COLUMNS or name in _OUR_GROUPS)
+                raise FabcError(f"{folder.url} has no column {wanted!r}, though it has {others}")
+            found += best
     return list(dict.fromkeys(found))
 
 

@@ -61,7 +61,7 @@ def test_it_leaves_out_failed_rejected_ungradable_and_repeated_rows_and_says_so(
         {"digest": "a", "eye": "R"},
         {"status": "failed", "patient": "q", "digest": None},
     )
-    found = fabc_dask.summarise(folder, by="Patient,EYE")
+    found = fabc_dask.summarise(folder, by="Subject ID,EYE")
     figures = found[["photographs", "left_out", "share_poor", "vessel_density_median"]]
     np.testing.assert_allclose(figures, [[2, 3, 0.5, 0.2], [1, 0, 0, 0.1], [0, 1, np.nan, np.nan]])
     printed = fabc("summarise", folder, "--by", "patient", "eye").stdout
