@@ -4,6 +4,7 @@ The files, the listing, the cluster, the records and the tables are real. Only t
 """
 
 import argparse
+import base64
 import hashlib
 import multiprocessing
 import os
@@ -19,9 +20,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
+import numpy as np
+
 from benchmarks.table import Figure
-from fabc_dask.findings.columns import LANDMARKS, MEASURED, NUMBER, QUALITY
+from fabc_dask.findings.columns import DETAILS, LANDMARKS, MEASURED, NUMBER, QUALITY
 from fabc_dask.jobs import segment
+from fabc_dask.store import details
 from fabc_dask.store.lease import Claim
 from fabc_dask.store.ledger import Row
 from fabc_dask.store.results import Results
@@ -44,6 +48,9 @@ class Trivial:
             if log.tell() == 1:
                 self.log.with_suffix(".first").touch()
         values = {name: random.randrange(10**6) / 1000 for name in NUMBERS} | self.identify(row)
+        values[details.VALUE] = base64.b64encode(
+            np.random.default_rng().random(len(DETAILS), np.float32)
+        ).decode()
         return values | {"height": 8, "width": 8, "quality": "good", "definitions": self.layout.definitions}
 
     def identify(self, row: Row) -> dict[str, Any]:

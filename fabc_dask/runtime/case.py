@@ -13,11 +13,13 @@ from fabc_dask.findings.examine import Findings, measure
 from fabc_dask.findings.retina import Retina, retina_only
 from fabc_dask.imaging.fov import find_fov
 from fabc_dask.runtime.batch.inputs import Originals
-from fabc_dask.store.corrected import NOT_MEASURED, basis, keep_marks, kept_marks
+from fabc_dask.store.corrected import NOT_MEASURED, basis, keep, keep_marks, kept_marks
+from fabc_dask.store.details import packed
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Row
 from fabc_dask.store.results import Results, read_mask
 from fabc_dask.store.reviews import Correction, Review
+from fabc_dask.store.segments import segment_bytes
 
 
 class Case:
@@ -83,7 +85,9 @@ class Case:
         if "fovea" in changed:
             correction["fovea"] = drawing.fovea and list(drawing.fovea)
         if changed and self.layout.settings["measurements"]:
-            correction["values"] = NOT_MEASURED | findings.columns()
+            correction["values"] = NOT_MEASURED | findings.columns() | packed(findings.measurements)
+            if self.layout.settings["segments"]:
+                correction["tables"] = keep(self.folder, review, segment_bytes(findings.measurements))
             correction["basis"] = basis(self.layout.settings, self.row)
         correction["undo"] = review.revision("correction")
         return correction, findings

@@ -18,7 +18,7 @@ import numpy as np
 from fabc_dask.errors import FabcError
 from fabc_dask.findings.columns import LANDMARKS, MEASURED, dtypes
 from fabc_dask.findings.drawing import LEFT_OUT, Drawing, Marks, planes_of, round_disc
-from fabc_dask.store import png
+from fabc_dask.store import details, png
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger, Row
 from fabc_dask.store.reviews import Correction, Review, Reviews
@@ -31,7 +31,7 @@ CORRECTED = "corrected"
 LABELS = f"{CORRECTED}/labels.csv"
 # By column.
 COPIES = {"mask": "masks", "artery_vein": "artery_vein", "disc": "discs", "label": "labels"}
-NOT_MEASURED = dict.fromkeys(dtypes(LANDMARKS, MEASURED))
+NOT_MEASURED = dict.fromkeys([*dtypes(LANDMARKS, MEASURED), details.VALUE])
 _COPIED = "copied.json"
 _GREYS = bytes(mark for mark in range(LEFT_OUT + 1) for _ in "rgb")
 

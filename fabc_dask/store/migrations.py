@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fabc_dask.store import urls
 from fabc_dask.store.folder import JOB, Folder
 from fabc_dask.store.journal import Journal, decode, encode
@@ -19,6 +21,13 @@ COLUMNS_OF_FORMAT_1 = frozenset(
     """source status error mask probability quality quality_reasons quality_score vessel_density
     fractal_dimension calibre_px calibre_fov calibre_um tortuosity squared_curvature_px curvature_fov
     vessel_length_px vessel_length_fov branch_points height width fov_diameter digest""".split()  # noqa: SIM905
+)
+SEGMENT_OF_FORMAT_1 = np.dtype(
+    [
+        (name, "<f4")
+        for name in """start_x start_y end_x end_y length_px tortuosity squared_curvature_px calibre_px
+        calibre_um""".split()  # noqa: SIM905
+    ]
 )
 
 

@@ -7,7 +7,7 @@ import json
 import logging
 import re
 import zlib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, count, islice
 from typing import TYPE_CHECKING, Any
@@ -24,10 +24,11 @@ from fabc_dask.findings.columns import (
     QUALITY,
     REVIEWED,
     SIZES,
+    TEXT,
     dtypes,
 )
-from fabc_dask.findings.microns import in_microns
-from fabc_dask.store import corrected, png, segments
+from fabc_dask.findings.microns import checked_pixel_size, in_microns
+from fabc_dask.store import corrected, details, png, segments
 from fabc_dask.store.arrays import ROWS_PER_CHUNK, GroupWriter, plane
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.layout import Layout, Verdicts
@@ -50,6 +51,8 @@ ZARR, CSV, PARQUET = "results.zarr", "results.csv", "results.parquet"
 PASSED_OVER, REPORT, SET_ASIDE = "passed_over.csv", "report.html", "set-aside"
 # By the column that holds the path.
 PNG_FOLDERS = {"mask": "masks", "probability": "probabilities", "artery_vein": "artery_vein", "disc": "discs"}
+# Those that format 1 left to its users.
+NEW_NAMES = (segments.PARQUET, details.CSV, details.PARQUET, corrected.CORRECTED, "artery_vein", "discs")
 NAMES = (
     ZARR,
     CSV,
@@ -57,8 +60,8 @@ NAMES = (
     PASSED_OVER,
     RUN,
     REPORT,
-    segments.SEGMENTS,
-    corrected.CORRECTED,
+    segments.CSV,
+    *NEW_NAMES,
     *PNG_FOLDERS.values(),
 )
 
@@ -175,8 +178,17 @@ class Results(Layout):
                 ours[name] = shown
         return ours
 
-    def table(self, ledger: Ledger, reviews: Reviews | None = None, given: Collection[str] = ()) -> Table:
-        """With `reviews` laid over it, by default the folder's. It has at least the columns `given`."""
+    def table(
+        self,
+        ledger: Ledger,
+        reviews: Reviews | None = None,
+        given: Collection[str] = (),
+        columns: Mapping[str, str] | None = None,
+    ) -> Table:
+        """With `reviews` laid over it, by default the folder's, and at least the manifest's columns `given`.
+
+        Other `columns` than the usual ones are the rows' values as they are.
+        """
         reviews = reviews or Reviews(ledger.folder).follow(ledger)
 
         def revise(number: int, line: str) -> str:
@@ -188,9 +200,11 @@ class Results(Layout):
 
         sizes = ", ".join(f"'{name}', json_extract(line, '$.values.{name}')" for name in dtypes(SIZES))
         line = f"iif({self._is_present}, line, json_set(line, '$.values', json_object({sizes})))"
-        return Table(
-            ledger, self.index, self.columns, kept_columns(ledger.folder), self._derive, given, line, revise
+        kept, derive = (
+            kept_columns(ledger.folder) if columns is None else (),
+            None if columns else self._derive,
         )
+        return Table(ledger, self.index, columns or self.columns, kept, derive, given, line, revise)
 
     @property
     def _is_present(self) -> str:
@@ -244,8 +258,9 @@ class Results(Layout):
             MASK.write(folder, planes["mask"], row["slot"])
             values["mask_crc"] = _checksum(planes["mask"])
         if self.settings["segments"] and measurements:
-            values["segments_crc"] = segments.write_segments(folder, row["slot"], measurements.segments)
-        return values
+            folder.write(segments.key(row["slot"]), data := segments.segment_bytes(measurements))
+            values["segments_crc"] = zlib.crc32(data)
+        return values | (details.packed(measurements) if measurements else {})
 
     def files(self, row: Row) -> list[str]:
         keys = [png_key(column, row["name"]) for column in self._pictures_of(row)]
@@ -339,9 +354,11 @@ class Results(Layout):
         table = self.table(ledger, reviews)
         is_ascii = table.is_ascii() and reviews.is_ascii()
         if self.settings["segments"]:
-            rows = ledger.select(f"status = 'ok' AND {self._is_present}")
-            images = ((row["name"], row["slot"], self.pixel_size(row["columns"])) for row in rows)
-            segments.join_segments(folder, images, is_ascii)
+            images = self._segment_files(ledger, reviews)
+            segments.join_segments(folder, images, is_ascii, of_format_1=not self.definitions)
+        if self.definitions:
+            packed = self.table(ledger, reviews, columns={details.VALUE: TEXT})
+            details.write_details(folder, packed.parts("+status = 'ok'"), is_ascii)
         write_csv_and_parquet(folder, CSV, PARQUET, table.pieces(), is_ascii)
         if not self.has_masks:
             return
@@ -353,6 +370,17 @@ class Results(Layout):
         for stale in set(folder.names(ZARR)) - group.finish():
             folder.remove(f"{ZARR}/{stale}")
         publish_rows(ledger, Marks.of(table, reviews.records))
+
+    def _segment_files(self, ledger: Ledger, reviews: Reviews) -> Iterator[segments.Image]:
+        for row in ledger.select(f"status = 'ok' AND {self._is_present}"):
+            key, values = segments.key(row["slot"]), row["values"]
+            if reviews.has(row["id"]) and "tables" in (correction := reviews.of(row).correction):
+                if corrected.is_outdated(correction, self.settings, row):
+                    continue
+                corrected.kept(ledger.folder, reviews.of(row), correction["tables"])  # Checks the file.
+                key, values = reviews.of(row).file_key(correction["tables"]), values | correction["values"]
+            size = self.pixel_size(row["columns"])
+            yield segments.Image(row["name"], key, size and float(checked_pixel_size(values, size)[0]))
 
     def _derive(self, piece: pd.DataFrame, cells: pd.DataFrame) -> None:
         """Paths follow from a row's present name, and microns from its present cells."""

@@ -40,7 +40,7 @@ class Correction(TypedDict):
     disc: NotRequired[list[float] | None]  # x, y and diameter.
     fovea: NotRequired[list[float] | None]
     values: NotRequired[dict[str, Any]]  # What was measured,
-    tables: NotRequired[str]  # the file of its segments and details,
+    tables: NotRequired[str]  # the file of its segments,
     basis: NotRequired[str]  # and a hash of all else that those depend on.
     taken: NotRequired[dict[str, str]]  # By column: the edited PNG that was last taken in, as a file.
     undo: NotRequired[int | None]  # The revision that this one was made from. None is the automatic result.

@@ -1,50 +1,106 @@
-"""The table of single vessel segments: records from each worker, joined into one file at the end."""
+"""The table of single vessel segments: a file from the worker for each image, joined at the end."""
 
+from __future__ import annotations
+
+import io
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fabc_dask.findings.columns import SEGMENT
 from fabc_dask.store.folder import JOB, Folder
+from fabc_dask.store.migrations import SEGMENT_OF_FORMAT_1
 from fabc_dask.store.spreadsheet import byte_order_mark, csv_part
 
-SEGMENTS = "segments.csv"
-IMAGES_AT_ONCE = 256
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from fabc_dask.findings.measurements import Measurements
+
+CSV, PARQUET = "segments.csv", "segments.parquet"
+IMAGES_AT_ONCE = 128
+
+
+class Image(NamedTuple):
+    name: str
+    key: str  # Of its file.
+    pixel_size_um: float | None  # It replaces the one that the file was made with. NaN gives no microns.
 
 
 def key(slot: int) -> str:
     return f"{JOB}/segments/{slot}"
 
 
-def write_segments(folder: Folder, slot: int, records: np.ndarray) -> int:
-    """Return the file's checksum."""
-    folder.write(key(slot), data := records.tobytes())
-    return zlib.crc32(data)
+def segment_bytes(measurements: Measurements) -> bytes:
+    file = io.BytesIO()
+    for array in measurements.segments, np.diff(measurements.offsets), measurements.centrelines:
+        np.save(file, array)
+    return file.getvalue()
 
 
 def are_whole(folder: Folder, slot: int, checksum: int | None) -> bool:
+    """A file of format 1 has no `checksum`."""
     data = folder.read(key(slot))
-    return data is not None and len(data) % SEGMENT.itemsize == 0 and checksum in (None, zlib.crc32(data))
+    if data is None or checksum is not None:
+        return data is not None and checksum == zlib.crc32(data)
+    return len(data) % SEGMENT_OF_FORMAT_1.itemsize == 0
 
 
-def join_segments(folder: Folder, images: Iterable[tuple[str, Any, float | None]], is_ascii: bool) -> None:
-    """`images` are each a name, a slot, and a pixel size that replaces the file's own."""
+def join_segments(folder: Folder, images: Iterable[Image], is_ascii: bool, *, of_format_1: bool) -> None:
+    """Write the CSV file, and the same with centrelines in Parquet. Format 1 has none."""
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    with ExitStack() as stack:
+        csv, parquet = stack.enter_context(folder.writing(CSV)), None
+        csv.write(byte_order_mark(is_ascii))
+        for number, (some, files) in enumerate(_in_pieces(folder, iter(images))):
+            if of_format_1:
+                records = [np.frombuffer(file.read(), SEGMENT_OF_FORMAT_1) for file in files]
+                csv.write(csv_part(_table(some, records, SEGMENT_OF_FORMAT_1), header=not number))
+                continue
+            table = _table(some, [np.load(file) for file in files], SEGMENT)
+            csv.write(csv_part(table, header=not number))
+            whole = _with_centrelines(pa.Table.from_pandas(table, preserve_index=False), files)
+            if parquet is None:
+                file = stack.enter_context(folder.writing(PARQUET))
+                parquet = stack.enter_context(pyarrow.parquet.ParquetWriter(file, whole.schema))
+            parquet.write_table(whole)
+
+
+def _in_pieces(folder: Folder, images: Iterator[Image]) -> Iterator[tuple[list[Image], list[io.BytesIO]]]:
+    """At least one piece."""
+    some = list(islice(images, IMAGES_AT_ONCE))
+    while True:
+        yield some, list(map(io.BytesIO, folder.read_many([image.key for image in some]) if some else ()))
+        if not (some := list(islice(images, IMAGES_AT_ONCE))):
+            return
+
+
+def _table(images: list[Image], records: list[np.ndarray], dtype: np.dtype) -> pd.DataFrame:
     import pandas as pd
 
-    def parts(images: Iterator[tuple[str, int, float | None]]) -> Iterator[bytes]:
-        yield byte_order_mark(is_ascii)
-        yield csv_part(pd.DataFrame(columns=["source", "segment", *(SEGMENT.names or ())]), header=True)
-        while some := list(islice(images, IMAGES_AT_ONCE)):
-            names, slots, sizes = zip(*some, strict=True)
-            records = [np.frombuffer(data, SEGMENT) for data in folder.read_many(list(map(key, slots)))]
-            table, counts = pd.DataFrame(np.concatenate(records)), list(map(len, records))
-            microns = table["calibre_px"] * np.repeat(np.array(sizes, np.float32), counts)
-            table["calibre_um"] = microns.fillna(table["calibre_um"])
-            table.insert(0, "segment", np.concatenate(list(map(np.arange, counts))))
-            table.insert(0, "source", pd.Index(names, dtype="string").repeat(counts))
-            yield csv_part(table, header=False)
+    table, counts = pd.DataFrame(np.concatenate([np.zeros(0, dtype), *records])), list(map(len, records))
+    sizes = [image.pixel_size_um for image in images]
+    microns = table["calibre_px"] * np.repeat(np.array(sizes, np.float32), counts)
+    given = np.repeat(np.array([size is not None for size in sizes], bool), counts)
+    table["calibre_um"] = microns.where(given, table["calibre_um"])
+    table.insert(0, "segment", np.concatenate([np.arange(count) for count in (0, *counts)]))
+    table.insert(0, "source", pd.Index([image.name for image in images], dtype="string").repeat(counts))
+    return table.astype({"type": "string"} if "type" in table else {})
 
-    folder.write(SEGMENTS, parts(iter(images)))
+
+def _with_centrelines(table: pa.Table, files: list[io.BytesIO]) -> pa.Table:
+    """The `files` have been read up to the end of their records."""
+    import pyarrow as pa
+
+    offsets = np.concatenate([[0], *map(np.load, files)]).cumsum().astype(np.int32)
+    points = np.concatenate([np.zeros((0, 2), np.float32), *map(np.load, files)])
+    for name, values in zip(("centreline_x", "centreline_y"), points.T, strict=True):
+        table = table.append_column(name, pa.ListArray.from_arrays(offsets, np.ascontiguousarray(values)))
+    return table

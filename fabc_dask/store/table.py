@@ -13,7 +13,7 @@ from fabc_dask.store.ledger import Ledger, Row
 if TYPE_CHECKING:
     import pandas as pd
 
-ROWS_PER_PARSE = ROWS_PER_CHUNK // 8
+ROWS_PER_PARSE = ROWS_PER_CHUNK // 16
 DUPLICATE_OF = "duplicate_of"
 
 # Conditions on rows. Arrays also have the rows that are still pending.
@@ -66,20 +66,23 @@ class Table:
         """The rows that meet an SQL condition, in at least one piece, each a Zarr chunk's worth."""
         import pandas as pd
 
-        first = _FIRST_WITH_THE_SAME_PIXELS if DUPLICATE_OF in self._dtypes else "NULL"
-        cursor = self.ledger.sql.execute(
-            f"SELECT id, {self._line}, {first} FROM rows WHERE {where} ORDER BY {order}"
-        )
-        batches = map(self._parse, iter(lambda: cursor.fetchmany(ROWS_PER_PARSE), []))
-        parts = [next(batches, None)]
-        if parts[0] is None:
-            parts = [self._parse([(-1, "{}", None)]).iloc[:0]]
-        for part in batches:
+        parts: list[pd.DataFrame] = []
+        for part in self.parts(where, order):
             if len(parts) * ROWS_PER_PARSE >= ROWS_PER_CHUNK:
-                yield pd.concat(parts, ignore_index=True)
-                parts = []
+                piece, parts = pd.concat(parts, ignore_index=True), []
+                yield piece
+                del piece
             parts.append(part)
         yield pd.concat(parts, ignore_index=True)
+
+    def parts(self, where: str = SETTLED, order: str = "id") -> Iterator[pd.DataFrame]:
+        """The same in smaller pieces."""
+        first = _FIRST_WITH_THE_SAME_PIXELS if DUPLICATE_OF in self._dtypes else "NULL"
+        query = f"SELECT id, {self._line}, {first} FROM rows WHERE {where} ORDER BY {order}"
+        cursor = self.ledger.sql.execute(query)
+        batch = cursor.fetchmany(ROWS_PER_PARSE)
+        yield self._parse(batch) if batch else self._parse([(-1, "{}", None)]).iloc[:0]
+        yield from map(self._parse, iter(lambda: cursor.fetchmany(ROWS_PER_PARSE), []))
 
     def load(self, where: str = SETTLED) -> pd.DataFrame:
         import pandas as pd

@@ -295,3 +295,20 @@ def test_the_page_works_offline_and_keeps_names_as_text(job):
         tab.click(".count.ungradable")
         tab.click("#images td")
         assert shlex.split(tab.text_content("#command")) == ["fabc", "overlay", ".", "--", AWKWARD]
+
+
+def test_the_second_table_and_the_centrelines_agree_with_the_first(job):
+    table = rows(job / "out").dropna(subset="vessel_density")
+    for details in pd.read_parquet(job / "out/details.parquet"), pd.read_csv(job / "out/details.csv"):
+        by_type = details.query("region == 'field'").pivot(
+            index="source", columns="vessels", values="density"
+        )
+        expected = table.loc[by_type.index, ["vessel_density", "artery_density", "vein_density"]]
+        np.testing.assert_allclose(by_type[["all", "artery", "vein"]], expected, rtol=1e-5)
+        assert set(details["source"]) == set(table.index)
+    segments = pd.read_parquet(job / "out/segments.parquet")
+    assert len(segments) == len(pd.read_csv(job / "out/segments.csv")) > 50
+    for end, place in ("start", 0), ("end", -1):
+        for axis in "xy":
+            points = [line[place] for line in segments[f"centreline_{axis}"]]
+            np.testing.assert_allclose(points, segments[f"{end}_{axis}"], atol=0.01)

@@ -48,6 +48,11 @@ def test_adding_is_refused_until_the_masks_are_measured_again(tmp_path, monkeypa
     assert f"fabc segment --out {Path('results').absolute()} --remeasure" in refusal.output
     assert rows("results").equals(before)
 
+    Path("results/details.csv").write_text("mine")
+    with pytest.raises(fabc_dask.FabcError, match=r"details\.csv was not written by"):
+        fabc_dask.segment_files("manifest.csv", "results", remeasure=True)
+    Path("results/details.csv").unlink()
+
     with mock.patch("fabc_dask.methods.model.Model.segment", None):
         fabc_dask.segment_files("manifest.csv" if moved else None, "results", remeasure=True)
     assert masks("results") == kept

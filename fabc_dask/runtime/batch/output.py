@@ -13,6 +13,7 @@ from fabc_dask.runtime.progress import watched_by
 from fabc_dask.store import urls
 from fabc_dask.store.folder import JOB, PARTIAL, Folder
 from fabc_dask.store.lease import WRITING, Lease, hold
+from fabc_dask.store.results import NEW_NAMES
 from fabc_dask.store.settings import SETTINGS, read_settings
 
 
@@ -31,11 +32,7 @@ def claim_output(
     """
     encoded = json.dumps(settings, indent=1).encode()
     if read_settings(folder) is None:
-        in_the_way = [name for name in folder.names() if name != JOB and (not needs or name.lower() in needs)]
-        if in_the_way and not folder.exists(SETTINGS):  # Unless a rival has only just begun.
-            raise FabcError(
-                f"{folder / in_the_way[0]} was not written by `fabc {command}`: choose another output"
-            )
+        _refuse_what_is_in_the_way(folder, command, needs, unless=SETTINGS)  # A rival may have just begun.
         folder.create(SETTINGS, encoded)
     earlier = read_settings(folder) or {}
     if earlier.get("output") == settings["output"] and earlier["format"] > settings["format"]:
@@ -48,6 +45,8 @@ def claim_output(
             )
     if not remeasure and earlier.get("definitions") != settings.get("definitions"):
         raise FabcError(other_definitions(folder, command))
+    if settings.get("definitions") and not earlier.get("definitions"):
+        _refuse_what_is_in_the_way(folder, command, NEW_NAMES)
     with hold(folder, WRITING, command) as lease, watched_by(lease):
         if folder.read(SETTINGS) != encoded:  # From here on, an earlier release refuses the folder.
             folder.write(SETTINGS, encoded)
@@ -61,3 +60,13 @@ def other_definitions(folder: Folder, command: str) -> str:
         f"{folder.url} was measured by another release's definitions, and a table never mixes them. "
         f"To measure its masks again, run {again if command == 'segment' else 'this with --remeasure'}"
     )
+
+
+def _refuse_what_is_in_the_way(
+    folder: Folder, command: str, needs: Collection[str] | None, unless: str | None = None
+) -> None:
+    names = [name for name in folder.names() if name != JOB and (not needs or name.lower() in needs)]
+    if names and not (unless and folder.exists(unless)):
+        raise FabcError(
+            f"{folder / names[0]} was not written by `fabc {command}`: move it away, or choose another output"
+        )

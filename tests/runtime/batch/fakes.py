@@ -27,6 +27,7 @@ from fabc_dask.runtime.batch import worker
 from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.settings.steps import Step
 from fabc_dask.store.folder import Folder
+from fabc_dask.store.settings import RUN
 
 # What a photograph does to the model, by the value of its first pixel.
 HANG, CRASH, KILL_WORKER, RAISE = 251, 252, 253, 254
@@ -142,8 +143,9 @@ def traces(out, *texts):
 
 
 def run(inputs, out, model=None, **options):
-    """Nothing is measured, unless that or the segments are asked for."""
-    options.setdefault("measurements", bool(options.get("segments")))
+    """Nothing is measured in a new folder, unless that or the segments are asked for."""
+    if not Folder.at(out).exists(RUN):
+        options.setdefault("measurements", bool(options.get("segments")))
     with mock.patch.object(segment, "load_model", return_value=model or FakeModel()):
         return segment.segment_files(inputs, out, model="fake", **options)
 
