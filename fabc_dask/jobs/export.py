@@ -6,6 +6,7 @@ import numpy as np
 
 from fabc_dask.findings.anatomy import Anatomy
 from fabc_dask.findings.drawing import round_disc
+from fabc_dask.findings.microns import checked_pixel_size
 from fabc_dask.report.overlay import COLOURS
 from fabc_dask.runtime.batch.tables import given_pixel_size
 from fabc_dask.runtime.review import chosen_retinas
@@ -45,7 +46,8 @@ def export(results: InputFolder, sources: RowNames, out: OutputFolder) -> list[s
     folder, paths = Folder.at(results), []
     for row, retina, anatomy, pixel_size_um in chosen_retinas(folder, sources):
         paths.append(Folder.at(out) / f"{file_name(row['name'])}.ome.zarr")
-        size = given_pixel_size(row["columns"]) or pixel_size_um
+        checked, _ = checked_pixel_size(row["values"], given_pixel_size(row["columns"]) or pixel_size_um)
+        size = None if np.isnan(checked) else float(checked)
         write_ome_zarr(Folder(paths[-1]), row["name"], retina.photograph, _labels(anatomy, retina.area), size)
     return paths
 

@@ -14,7 +14,7 @@ from fabc_dask.store.settings import RECORDS_FORMAT, SETTINGS
 from tests.released.files import unpack
 
 GOOD = {"status": "ok", "quality": "good", "centring": "macula", "patient": "p", "eye": "L"}
-GOOD |= {"decision": "", "corrected": "", "duplicate_of": "", "vessel_density": 0.1}
+GOOD |= {"decision": "", "corrected": "", "duplicate_of": "", "vessel_density": 0.1, "avr": 0.6}
 
 
 @pytest.fixture
@@ -70,12 +70,13 @@ def test_it_leaves_out_failed_rejected_ungradable_and_repeated_rows_and_says_so(
 
 
 def test_whole_field_values_keep_to_one_centring(results):
-    disc = {"centring": "disc", "vessel_density": 0.5}
+    disc = {"centring": "disc", "vessel_density": 0.5, "avr": 0.8}
     folder = results(disc, disc, {}, {"centring": ""}, disc | {"patient": "q"}, *[{"patient": "r"}] * 3)
     found = fabc_dask.summarise(folder, by="patient")
     assert found["photographs"].tolist() == [4, 1, 3]
     assert found["centring"].tolist() == ["macula", "disc", "macula"]
     assert found["vessel_density_median"].tolist() == [0.1, 0.5, 0.1]
+    assert found["avr_median"].tolist() == pytest.approx([0.7, 0.8, 0.6])
     assert "not their group's: 3" in found.attrs["notes"][0]
     assert fabc_dask.summarise(folder, by=["patient", "centring"])["vessel_density_n"].sum() == 8
 
