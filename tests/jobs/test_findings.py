@@ -213,6 +213,15 @@ def test_an_export_is_valid_ome_zarr_and_replaces_nothing_else(job, tmp_path):
         fabc_dask.export(job / "out", "eye.png", tmp_path)
 
 
+def test_an_export_has_no_microns_from_an_impossible_pixel_size(job, tmp_path):
+    (tmp_path / "list.csv").write_text(f"image,pixel_size_um\n{job}/eye.png,1000\n")
+    [source] = fabc_dask.segment(tmp_path / "list.csv", tmp_path / "out")["source"]
+    [pyramid] = zarr.open_group(*fabc_dask.export(tmp_path / "out", source, tmp_path)).attrs["ome"][
+        "multiscales"
+    ]
+    assert pyramid["datasets"][0]["coordinateTransformations"][0]["scale"] == [1, 1, 1]
+
+
 def pictures_in(page):
     found = re.findall(r'src="data:image/jpeg;base64,([^"]+)', page.read_text())
     return [cv2.imdecode(np.frombuffer(b64decode(jpeg), np.uint8), cv2.IMREAD_COLOR) for jpeg in found]
