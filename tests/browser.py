@@ -11,13 +11,14 @@ def find_chromium():
 
 
 @contextmanager
-def browser_tab():
-    """An offline tab. It must meet no script error and no dialog."""
+def browser_tab(size=(1400, 900), offline=True, **options):
+    """A tab that must meet no script error and no dialog. Unless it is `offline`, it is for loopback only."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=QUIET)
-        tab, faults = browser.new_page(offline=True, viewport={"width": 1400, "height": 900}), []
+        viewport = dict(zip(("width", "height"), size, strict=True))
+        tab, faults = browser.new_page(offline=offline, viewport=viewport, **options), []
         tab.on("pageerror", lambda error: faults.append(error.message))
         tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         yield tab

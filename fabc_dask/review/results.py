@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import time
 from contextlib import suppress
 from threading import Lock
 from typing import Any
@@ -27,6 +28,7 @@ from fabc_dask.store.spreadsheet import write_parquet
 from fabc_dask.store.state import Status
 from fabc_dask.store.table import DUPLICATE_OF, Table
 
+READING_ATTEMPTS = 20
 SEARCHED = (SOURCE, "error", "quality", "quality_reasons", "decision", "decision_reason", "decision_note")
 
 
@@ -127,6 +129,16 @@ class Watched:
 
     def now(self) -> tuple[OpenResults, Status | None]:
         """The results, and the job that holds them, unless that only publishes reviews."""
+        for _ in range(READING_ATTEMPTS):
+            try:
+                return self._read()
+            except FabcError:
+                if not running(latest_claim(self.folder, WRITING)):
+                    break
+                time.sleep(0.1)  # The job may be merging records.
+        return self._read()
+
+    def _read(self) -> tuple[OpenResults, Status | None]:
         claim = latest_claim(self.folder, WRITING)
         job = running(claim)
         version = (claim.number, job is None, self.folder.stamp(PUBLISHED), self.folder.stamp(PARQUET))

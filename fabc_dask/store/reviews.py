@@ -111,7 +111,8 @@ class Reviews:
         if lost:
             raise FabcError(
                 f"{folder / min(lost)} is missing or damaged, and held a person's decision or correction: "
-                f"restore it from a backup, or give it up by writing this line in it: {_NOTHING.decode()}"
+                f"restore it from a backup, or give up what is lost by writing this in its place: "
+                f"{_NOTHING.decode()}"
             )
         self.are_published = self.records[1] == (marks.review_records[1] if marks else 0)
 

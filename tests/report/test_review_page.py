@@ -89,19 +89,19 @@ def cells(tab, heading):
     return tab.locator(f"#images td:nth-child({column})").all_text_contents()
 
 
-@pytest.mark.parametrize(
-    ("query", "heading", "found"),
-    [
-        ("clinic A", "site", {"clinic A"}),
-        ("CLINIC  b", "site", {"clinic B"}),
-        ("clinic D", "site", set()),
-        ("ward A", "ward", {"A"}),
-        ("p1", "a", {"p1"}),
-        ("a7.jpg p7", "a", {"p7"}),
-        ("a11.jp", "a", {"p11"}),
-        ("(.*", "a", set()),
-    ],
-)
+SEARCHES = [
+    ("clinic A", "site", {"clinic A"}),
+    ("CLINIC  b", "site", {"clinic B"}),
+    ("clinic D", "site", set()),
+    ("ward A", "ward", {"A"}),
+    ("p1", "a", {"p1"}),
+    ("a7.jpg p7", "a", {"p7"}),
+    ("a11.jp", "a", {"p11"}),
+    ("(.*", "a", set()),
+]
+
+
+@pytest.mark.parametrize(("query", "heading", "found"), SEARCHES)
 def test_a_search_takes_the_strictest_reading_that_finds_anything(tab, query, heading, found):
     tab.fill("#search", query)
     assert set(cells(tab, heading)) == found
