@@ -37,7 +37,8 @@ TIMED = """([id, action]) => new Promise(resolve => {
   const watcher = new MutationObserver(() => part.ariaBusy === "false" && (watcher.disconnect(),
     requestAnimationFrame(() => setTimeout(() => resolve((performance.now() - began) / 1000)))));
   watcher.observe(part, {attributeFilter: ["aria-busy"]});
-  action.startsWith("#") ? location.hash = action : dispatchEvent(new KeyboardEvent("keydown", {key: action}));
+  if (action.startsWith("#")) location.hash = action;
+  else dispatchEvent(new KeyboardEvent("keydown", {key: action}));
 })"""
 
 
@@ -61,7 +62,8 @@ def finding(real: Path, out: Path) -> Iterator[Figure]:
             tab.wait_for_selector(".card")
             shown = time.perf_counter()
             tab.wait_for_selector(".card img")
-            detail = f"from its address, printed after {printed - began:.1f} s; a thumbnail {time.perf_counter() - shown:.1f} s later"
+            detail = f"from its address, printed after {printed - began:.1f} s; "
+            detail += f"a thumbnail {time.perf_counter() - shown:.1f} s later"
             yield Figure(f"The first screen, {ROWS:,} rows", shown - printed, "s", at_most=2, detail=detail)
             time.sleep(LOOKING_SECONDS)
             changes = {
@@ -128,7 +130,7 @@ def killing(real: Path, out: Path) -> Iterator[Figure]:
 
 
 def write_copies(real: Path, out: Path, count: int) -> None:
-    """Publish so many copies of the real rows, with other names, numbers and cells. They share the photographs."""
+    """Publish so many copies of the real rows and their photographs, with other names, numbers and cells."""
     shutil.copytree(real, out)
     rng, table = np.random.default_rng(0), pd.read_parquet(real / PARQUET)
     published = pyarrow.parquet.read_table(real / PUBLISHED)

@@ -73,9 +73,10 @@ class Drawing(NamedTuple):
 
 
 def marks_of(vessels: Mask, types: Marks | None) -> Marks:
-    untyped = vessels if types is None else vessels & (types == 0)
-    marks = untyped.view(np.uint8) * np.uint8(UNLABELLED)
-    return marks if types is None else marks + types * vessels.view(np.uint8)
+    marks = vessels.view(np.uint8) * np.uint8(UNLABELLED)
+    if types is not None:
+        cv2.copyTo(types, types, marks)
+    return marks
 
 
 def measured(marks: Marks) -> Mask:
@@ -100,6 +101,20 @@ def planes_of(drawing: Drawing) -> dict[str, np.ndarray]:
 def circle_of(disc: Disc | None) -> list[float] | None:
     """x, y and diameter."""
     return disc and [float(each) for each in (*disc.centre, disc.diameter)]
+
+
+def disc_in(plane: np.ndarray) -> Disc | None:
+    """The largest region of a plane of bytes or booleans, whether it is filled or only outlined."""
+    left, top, width, height = cv2.boundingRect(pixels := plane.view(np.uint8))
+    if not width:
+        return None
+    box = np.ascontiguousarray(pixels[top : top + height, left : left + width])
+    outline = max(cv2.findContours(box, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)
+    y, x = np.nonzero(cv2.drawContours(np.zeros_like(box), [outline], -1, [1], cv2.FILLED))
+    centre = Point(round(left + x.mean().item(), 2), round(top + y.mean().item(), 2))
+    return Disc(
+        outline[:, 0] + np.array([left, top], float), centre, round(2 * math.sqrt(len(x) / math.pi), 2)
+    )
 
 
 def round_disc(x: float, y: float, diameter: float) -> Disc:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from threading import Thread
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -28,17 +29,7 @@ from fabc_dask.store.state import Status
 
 REASONS = ("blurred", "badly lit", "artefact", "wrong field", "bad mask", "other")
 # The page marks a row by these, whatever the table calls them.
-MARKS = (
-    "status",
-    "error",
-    "digest",
-    "quality",
-    "decision",
-    "corrected",
-    "set_aside",
-    "duplicate_of",
-    "reviewed_at",
-)
+MARKS = ("status", "error", "quality", "decision", "corrected", "set_aside", "duplicate_of", "reviewed_at")
 SAVE_ATTEMPTS, THUMBNAILS_KEPT = 5, 500
 
 Answer = dict[str, Any]
@@ -47,6 +38,7 @@ Answer = dict[str, Any]
 class Application:
     def __init__(self, folder: Folder) -> None:
         self._watched, self._desk, self._publisher = Watched(folder), Desk(), Publisher(folder)
+        self._prepared: object = None
         self._thumbnails = Recent[Content](THUMBNAILS_KEPT)
         self._routes: dict[tuple[str, str], tuple[type[BaseModel], Callable[[Any], Content | Answer]]] = {
             ("GET", "find"): (Find, self._find),
@@ -115,11 +107,15 @@ class Application:
             for name in counted
             if column_key(name) not in SUBJECT_COLUMNS
         ]
+        if self._prepared is not finder:
+            self._prepared = finder
+            Thread(target=finder.prepare).start()
         return {
             "total": finder.total,
             "matching": int(chosen.sum()),
             "rows": rows,
             "spreads": spreads,
+            "opened": results.opened,
             "notice": notice,
         }
 
@@ -140,7 +136,8 @@ class Application:
         cells = results.cells(row)
         now = {name: cell for name, cell, _ in cells}
         marks = {
-            name: now.get(results.own(name), "") for name in (*MARKS, "decision_reason", "decision_note")
+            name: now.get(results.own(name), "")
+            for name in (*MARKS, "digest", "decision_reason", "decision_note")
         }
         state = {
             "source": row["name"],
@@ -165,7 +162,7 @@ class Application:
         version, review = self._desk.version(results, row), results.reviews.of(row)
 
         def draw() -> Content:
-            case = self._desk.open(results, row)
+            case = self._desk.open(results, row, drawn=look.drawn)
             return layers.thumbnail(
                 case.retina, case.drawing(review, review.correction).marks if look.drawn else None
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
@@ -84,15 +84,18 @@ class Desk:
             *map(values.get, ("digest", "mask_crc", "definitions")),
         )
 
-    def open(self, results: OpenResults, row: Row) -> Case:
-        """Without keeping it."""
+    def open(self, results: OpenResults, row: Row, *, drawn: bool) -> Case:
+        """Without keeping it. If it is to be `drawn` on, its result is read beside the photograph."""
         case = Case(results.reviews.folder, results.layout, row, self._originals_of(results))
-        if not case.retina.area.any():
-            raise ImageError(f"Nothing is shown, since {NO_RETINA}")
+        with ThreadPoolExecutor(1) as pool:
+            if drawn and case.layout.anatomy_columns:
+                pool.submit(lambda: case.stored_anatomy)  # Whoever needs it meets its error again.
+            if not case.retina.area.any():
+                raise ImageError(f"Nothing is shown, since {NO_RETINA}")
         return case
 
     def case(self, results: OpenResults, row: Row) -> Case:
-        return self._cases.get(self.version(results, row), lambda: self.open(results, row))
+        return self._cases.get(self.version(results, row), lambda: self.open(results, row, drawn=True))
 
     def sheet(self, results: OpenResults, row: Row, ready: Sheet | None = None) -> Sheet:
         """`ready` is the sheet of a correction that has just been saved."""

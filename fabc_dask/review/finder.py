@@ -35,10 +35,13 @@ class Query(BaseModel):
 class Finder:
     """`given` are the manifests' columns, and `searched` those that a search looks in."""
 
-    def __init__(self, file: ParquetFile, given: Collection[str], searched: Sequence[str]) -> None:
-        self._file, self._given, self._lock = file, given, Lock()
-        self.total: int = self._file.metadata.num_rows
-        self.names: list[str] = self._file.schema_arrow.names
+    def __init__(self, file: Any, given: Collection[str], searched: Sequence[str]) -> None:
+        plain = ParquetFile(file)
+        self.total: int = plain.metadata.num_rows
+        self.names: list[str] = plain.schema_arrow.names
+        coded = [name for name in self.names if name != SOURCE and name not in given]
+        self._file = ParquetFile(file, metadata=plain.metadata, read_dictionary=coded)
+        self._given, self._lock = given, Lock()
         self.searched = [name for name in searched if name in self.names]
         self._columns: dict[str, Numbers | Texts] = {}
         self._changes: dict[int, Mapping[str, Any]] = {}
@@ -51,6 +54,11 @@ class Finder:
             if name not in self._columns:
                 self._columns[name] = _with_changes(self._read(name), name, self._changes)
             return self._columns[name]
+
+    def prepare(self) -> None:
+        """Do ahead of time what the first search, and the first sort by name, would take longest over."""
+        self._search("\0")
+        self._keys(Query(sort=SOURCE))
 
     def change(self, rows: Mapping[int, Mapping[str, Any]]) -> None:
         """Replace cells, by position and column."""
@@ -142,7 +150,7 @@ class Finder:
         if not (words := fold_one(text).split()):
             return np.ones(self.total, bool)
         found = self._phrase(words, whole=True)
-        if not found.any() and len(words) > 1:
+        if not found.any() and len(words) > 1 and all(any(self._holding(word)) for word in words):
             found = ~found
             for word in words:
                 found &= found.any() and self._phrase([word], whole=True)
@@ -150,12 +158,17 @@ class Finder:
 
     def _phrase(self, words: list[str], *, whole: bool) -> np.ndarray:
         found = np.zeros(self.total, bool)
-        for name in self.searched:
-            if isinstance(column := self[name], Texts):
-                pattern = "|".join(_patterns(words, fold_one(name) if name in self._given else "", whole))
-                if (labels := flags(pc.match_substring_regex(column.folded, pattern))).any():
-                    found |= labels[column.codes]
+        for name, column in self._holding(words[-1]):
+            heading = fold_one(name) if name in self._given else ""
+            if all(word in heading or column.may_hold(word) for word in words[:-1]):
+                pattern = "|".join(_patterns(words, heading, whole))
+                found |= flags(pc.match_substring_regex(column.folded, pattern))[column.codes]
         return found
+
+    def _holding(self, word: str) -> Iterator[tuple[str, Texts]]:
+        for name in self.searched:
+            if isinstance(column := self[name], Texts) and column.may_hold(word):
+                yield name, column
 
 
 def _patterns(words: list[str], heading: str, whole: bool) -> Iterator[str]:

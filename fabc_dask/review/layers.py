@@ -17,11 +17,13 @@ from fabc_dask.review.desk import Sheet
 from fabc_dask.review.server import Content
 from fabc_dask.store.png import png_bytes
 
-THUMBNAIL_SIDE = 360
+THUMBNAIL_SIDE, LARGE_PIXELS = 360, 4_000_000
 
 
 def picture(retina: Retina) -> Content:
-    return Content("image/jpeg", simplejpeg.encode_jpeg(retina.photograph, 95, colorsubsampling="444"))
+    """At full size. Only a large one, whose vessels are many pixels wide, has its colours halved."""
+    colours = "420" if retina.area.size > LARGE_PIXELS else "444"
+    return Content("image/jpeg", simplejpeg.encode_jpeg(retina.photograph, 95, colorsubsampling=colours))
 
 
 def thumbnail(retina: Retina, marks: Marks | None) -> Content:

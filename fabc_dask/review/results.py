@@ -38,6 +38,7 @@ class OpenResults:
     def __init__(self, folder: Folder, may_lag: bool) -> None:
         """The published table is used if it has all rows, or `may_lag` behind a job. Else one is made."""
         self.folder, self.layout = folder, results_layout(segmentation_settings(folder))
+        self.opened = time.time()
         self._ledger: Ledger | None = None
         self._lock = Lock()
         self.reviews = Reviews(folder)
@@ -96,18 +97,18 @@ class OpenResults:
     def _without_rows(self) -> Table:
         return self.layout.table(Ledger(self.folder, "none"), self.reviews, self._rows.marks.given)
 
-    def _open_published(self, may_lag: bool) -> tuple[ParquetFile, PublishedRows] | None:
+    def _open_published(self, may_lag: bool) -> tuple[Any, PublishedRows] | None:
         with suppress(OSError, ValueError, KeyError, TypeError, FabcError):  # Missing, or damaged.
             rows, cells = (
                 PublishedRows(snapshot(self.folder, PUBLISHED)),
-                ParquetFile(snapshot(self.folder, PARQUET)),
+                snapshot(self.folder, PARQUET),
             )
             is_whole = may_lag or rows.marks.next_row_record == Journal(self.folder, SEGMENTED).next_number
-            if is_whole and len(rows) == cells.metadata.num_rows:
+            if is_whole and len(rows) == ParquetFile(cells).metadata.num_rows:
                 return cells, rows
         return None
 
-    def _make_table(self) -> tuple[ParquetFile, PublishedRows]:
+    def _make_table(self) -> tuple[Any, PublishedRows]:
         self._ledger = ledger = Ledger(self.folder, SEGMENTED)
         table, cells, rows = (
             self.layout.table(ledger, self.reviews.follow(ledger)),
@@ -116,7 +117,7 @@ class OpenResults:
         )
         write_parquet(cells, table.pieces())
         write_published(rows, ledger, Marks.of(table, self.reviews.records))
-        return ParquetFile(cells), PublishedRows(rows)
+        return cells, PublishedRows(rows)
 
 
 class Watched:

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from fabc_dask.anatomy.artery_vein import type_vessels
 from fabc_dask.errors import FabcError, ImageError
-from fabc_dask.findings.drawing import Drawing, marks_of, measured, planes_of, round_disc
+from fabc_dask.findings.drawing import Drawing, circle_of, disc_in, marks_of, measured, planes_of, round_disc
 from fabc_dask.runtime.batch.inputs import Originals
 from fabc_dask.runtime.case import Case
 from fabc_dask.runtime.progress import logger, progress
@@ -110,12 +109,7 @@ def _apply(case: Case, drawing: Drawing, column: str, edited: np.ndarray, differ
     if column == "disc":
         if np.array_equal(edited, planes_of(case.automatic)["disc"]):
             return drawing._replace(disc=case.automatic.disc)
-        outlines, _ = cv2.findContours(edited.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-        filled = cv2.drawContours(
-            np.zeros(edited.shape, np.uint8), sorted(outlines, key=len)[-1:], -1, [1], cv2.FILLED
-        )
-        y, x = np.nonzero(filled)
-        circle = np.round([x.mean(), y.mean(), 2 * np.sqrt(len(x) / np.pi)], 2).tolist() if len(x) else None
+        circle = circle_of(disc_in(edited))
         return drawing._replace(disc=round_disc(*circle) if circle else None)
     if column == "mask":  # What is added has the type that it had at first, or else the network's.
         vessels = np.where(differs, edited, measured(drawing.marks))

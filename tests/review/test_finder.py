@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyarrow.parquet import ParquetFile
 
 from fabc_dask import FabcError
 from fabc_dask.review.finder import Finder, Query
@@ -18,9 +17,7 @@ TABLE = results(120).assign(quality_score=lambda table: table["quality_score"].r
 
 
 def finder(table=TABLE):
-    return Finder(
-        ParquetFile(io.BytesIO(table.to_parquet(index=False, row_group_size=50))), GIVEN, ["source", *GIVEN]
-    )
+    return Finder(io.BytesIO(table.to_parquet(index=False, row_group_size=50)), GIVEN, ["source", *GIVEN])
 
 
 @pytest.mark.parametrize(("query", "column", "found"), SEARCHES)

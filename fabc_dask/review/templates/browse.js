@@ -41,7 +41,7 @@ async function showBrowser(state) {
   refill(byId("histograms"), found.spreads.filter(each => each.chosen && each.chosen.count + each.rest.count).map(each => histogram(each, state.against)));
   byId("gallery").hidden = byId("drawn-switch").hidden = isTable;
   byId("rows").hidden = !isTable;
-  isTable ? drawTable(found.rows, columns, query) : drawGallery(found.rows, columns, state, signal);
+  isTable ? drawTable(found.rows, columns, query) : drawGallery(found, columns, state, signal);
   byId("browse").ariaBusy = false;
 }
 
@@ -105,7 +105,7 @@ function drawTable(rows, columns, query) {
     ...columns.map((name, i) => make("td", {className: kind(name)}, cellText(name, cells[i]))))));
 }
 
-function drawGallery(rows, columns, {query, drawn}, signal) {
+function drawGallery({rows, opened}, columns, {query, drawn}, signal) {
   const waiting = [];
   let running = 0;
   async function fetchWaiting() {
@@ -123,7 +123,7 @@ function drawGallery(rows, columns, {query, drawn}, signal) {
   signal.addEventListener("abort", () => watcher.disconnect());
   if (thumbnails.size > 20 * PAGE) thumbnails.clear();
   refill(byId("gallery"), rows.map(({source, cells, marks}) => {
-    const key = JSON.stringify([source, marks.digest, drawn && [marks.reviewed_at]]), picture = make("div", {className: "picture"}, thumbnails.get(key) ?? marks.error);
+    const key = JSON.stringify([source, opened, drawn && [marks.reviewed_at]]), picture = make("div", {className: "picture"}, thumbnails.get(key) ?? marks.error);
     if (!marks.error && !thumbnails.has(key)) {
       loads.set(picture, () => requestImage("thumbnail", {source, drawn: Boolean(drawn)}, {signal}).then(
         image => picture.replaceChildren(thumbnails.set(key, image).get(key)), error => signal.aborted || picture.replaceChildren(error.message)));
