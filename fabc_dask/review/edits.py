@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from fabc_dask.anatomy.retina import Point
 from fabc_dask.errors import FabcError
 from fabc_dask.findings.drawing import MARKS, Drawing, mark_segments, paint, round_disc
+from fabc_dask.findings.measurements import Measurements
 from fabc_dask.review.finder import Query
 from fabc_dask.runtime.case import Case
 
@@ -54,7 +55,7 @@ class MarkSegments(BaseModel):
     revision: int | None  # Of the correction whose segments these are.
     mark: _Mark
 
-    def apply(self, drawing: Drawing, found: Any) -> Drawing:
+    def apply(self, drawing: Drawing, found: Measurements) -> Drawing:
         if max(self.segments) >= len(found.segments):
             raise FabcError(f"there is no segment {max(self.segments)}")
         lines = np.split(found.centrelines, found.offsets[1:-1])

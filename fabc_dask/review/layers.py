@@ -9,7 +9,9 @@ import cv2
 import numpy as np
 import simplejpeg
 
+from fabc_dask.findings.columns import SEGMENT
 from fabc_dask.findings.drawing import Marks, circle_of
+from fabc_dask.findings.microns import checked_pixel_size
 from fabc_dask.findings.retina import Retina
 from fabc_dask.imaging.scale import Window
 from fabc_dask.report.overlay import COLOURS, MARK_NAMES, OPACITY, tint
@@ -18,6 +20,15 @@ from fabc_dask.review.server import Content
 from fabc_dask.store.png import png_bytes
 
 THUMBNAIL_SIDE, LARGE_PIXELS = 360, 4_000_000
+SEGMENT_CELLS = (
+    "type",
+    "calibre_px",
+    "calibre_um",
+    "zone_b_calibre_px",
+    "length_px",
+    "tortuosity",
+    "branching_angle",
+)
 
 
 def picture(retina: Retina) -> Content:
@@ -58,4 +69,37 @@ def landmarks(sheet: Sheet) -> dict[str, Any]:
 
 
 def segments(sheet: Sheet) -> list[dict[str, Any]]:
-    return []
+    """Each with its centreline, its two edges as one SVG path, and its numbers."""
+    found, case = sheet.findings.measurements, sheet.case
+    x, y = np.rint(found.centrelines).astype(int).T
+    is_shown = case.retina.area[
+        y.clip(0, len(case.retina.area) - 1), x.clip(0, case.retina.area.shape[1] - 1)
+    ]
+    given = case.layout.pixel_size(case.row["columns"]) or case.original.pixel_size_um
+    pixel_size = float(checked_pixel_size(found.summary | {"fov_diameter": case.diameter}, given)[0])
+    points, edges = (each.astype(float).round(1) for each in (found.centrelines, found.edges))
+    edges[~is_shown] = np.nan
+
+    def described(number: int, values: tuple[Any, ...]) -> dict[str, Any]:
+        own, record = (
+            slice(*found.offsets[number : number + 2]),
+            dict(zip(SEGMENT.names or (), values, strict=True)),
+        )
+        record["calibre_um"] = record["calibre_px"] * pixel_size
+        cells = {name: record[name] for name in SEGMENT_CELLS if record[name] == record[name]}  # Not NaN.
+        return {
+            "line": points[own][is_shown[own]].tolist(),
+            "edges": _path(edges[own, 0]) + _path(edges[own, 1]),
+            "cells": [(name, cell) for name, cell in cells.items() if cell not in ("", np.inf)],
+            "width": cells.get("calibre_px", 0),
+            **{name: record[name] for name in ("type", "parent", "zone_b")},
+        }
+
+    return [described(*each) for each in enumerate(found.segments.tolist())]
+
+
+def _path(points: np.ndarray) -> str:
+    """A line that is broken where a point is NaN."""
+    is_known = ~np.isnan(points[:, 0])
+    moves = np.where(np.append(False, is_known[:-1]), "L", "M")[is_known].tolist()
+    return "".join(f"{move}{x} {y}" for move, (x, y) in zip(moves, points[is_known].tolist(), strict=True))

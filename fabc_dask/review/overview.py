@@ -9,6 +9,7 @@ from fabc_dask.report.review_page import read_passed_over
 from fabc_dask.review.results import OpenResults
 from fabc_dask.store import urls
 from fabc_dask.store.results import PASSED_OVER
+from fabc_dask.vessels.equivalents import ZONES
 
 COUNTED = ("status", "quality", "decision", "corrected")
 # Shown with a photograph's numbers, unless they are empty.
@@ -30,11 +31,9 @@ FIRST_MEASUREMENTS = (
     "vessel_density",
     "fractal_dimension",
     "tortuosity",
-    "calibre_px",
     "quality_score",
 )
 GIVEN_SHOWN = 4
-ZONE_RADII = (2, 3, 5)
 
 
 def present(results: OpenResults, names: tuple[str, ...]) -> list[str]:
@@ -55,7 +54,7 @@ def describe(results: OpenResults) -> dict[str, Any]:
         "shown": [*present(results, FIRST_MEASUREMENTS), *results.given_names[:GIVEN_SHOWN]],
         "remarks": present(results, REMARKS),
         "sort": present(results, ("quality_score", "source"))[0],
-        "zone_radii": ZONE_RADII,
+        "zone_radii": sorted({radii for zone in ZONES.values() for radii in zone}),
         "passed_over": passed_over,
     }
 
@@ -64,7 +63,11 @@ def _column(name: str, declared: Column | None) -> dict[str, Any]:
     has_heading = declared is not None and bool(declared.heading)
     return {
         "name": name,
-        "title": declared.title if declared and has_heading else name,
+        "title": declared.title
+        if declared and has_heading
+        else name.replace("_", " ").capitalize()
+        if declared
+        else name,
         "places": declared.places if declared and has_heading else None,
         "numeric": declared is not None and declared.dtype != "string",
         "meaning": declared.meaning.replace("`", "") if declared else "From the manifest",

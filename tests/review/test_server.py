@@ -133,3 +133,11 @@ def test_a_killed_server_loses_no_confirmed_edit(study):
     confirmed, lost = lost_edits(study.out, [A, B], kills=1, longest=0.5)
     assert confirmed > 0
     assert lost == 0
+
+
+def test_measuring_the_stored_result_again_gives_its_numbers(page):
+    before = cells(page.look(A))
+    after = cells(page.correct(A, action="fovea", fovea=[before["fovea_x"] + 0.01, before["fovea_y"]]))
+    assert after["corrected"] == "fovea"
+    same = [name for name in before if not isinstance(before[name], str)]
+    assert [after[name] for name in same] == pytest.approx([before[name] for name in same], rel=2e-3)

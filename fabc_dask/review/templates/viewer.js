@@ -97,8 +97,9 @@ function drawNumbers() {
   const {columns} = readState();
   const line = (heading, [name, cell, automatic]) => make("tr", {}, make("th", {scope: "row", title: COLUMNS.get(name)?.meaning ?? ""}, heading),
     make("td", {}, ...cellText(name, cell) === cellText(name, automatic) ? [] : [make("del", {title: "Automatic"}, cellText(name, automatic) || "–")], cellText(name, cell) || "–"));
-  const main = shown.cells.filter(([name, cell, automatic]) => (columns.includes(name) || TABLE.remarks.includes(name)) && !(isEmpty(cell) && isEmpty(automatic)));
-  byId("main-numbers").replaceChildren(...main.map(cell => line(COLUMNS.get(cell[0])?.title ?? cell[0], cell)));
+  const named = [...new Set([...columns, ...TABLE.remarks])].flatMap(name => shown.cells.filter(cell => cell[0] === name));
+  const main = named.filter(([, cell, automatic]) => !isEmpty(cell) || !isEmpty(automatic));
+  byId("main-numbers").replaceChildren(...main.map(cell => line(COLUMNS.get(cell[0]).title, cell)));
   byId("all-numbers").replaceChildren(...shown.cells.map(cell => line(cell[0], cell)));
 }
 
@@ -108,7 +109,7 @@ async function drawLayers() {
   byId("bare").ariaPressed = byId("layer").hidden = isBare;
   if (!photograph) return;
   const {disc, outline, fovea, segments = []} = photograph, arm = stage.box[2] / 90;
-  const edges = chosen => segments.filter(each => each.in_zone_b === chosen).map(each => each.edges).join("");
+  const edges = chosen => segments.filter(each => each.zone_b === chosen).map(each => each.edges).join("");
   setPath("outline", (isOn("disc") || tool === "disc") && disc && `${linePath(outline)}z`);
   setPath("zones", isOn("zones") && disc && TABLE.zone_radii.map(radii => circlePath(disc, radii * disc[2] / 2)).join(""));
   setPath("fovea", (isOn("fovea") || tool === "fovea") && fovea && `M${fovea}m${-arm} 0h${2 * arm}m${-arm} ${-arm}v${2 * arm}`);
