@@ -28,7 +28,7 @@ from tests.browser import browser_tab
 from tests.review.killing import lost_edits
 
 PARTS = ("finding", "looking", "killing")
-PHOTOGRAPHS, ROWS, PIECE, KILLS = 12, 1_000_000, 32 * ROWS_PER_GROUP, 20
+PHOTOGRAPHS, ROWS, PIECE, KILLS = 12, 1_000_000, 128 * ROWS_PER_GROUP, 20
 LAPTOP, LOOKING_SECONDS = (1366, 768), 1.0
 
 # Resolves to the seconds from an action until a part of the page has been drawn anew.

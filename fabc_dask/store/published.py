@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 PUBLISHED = f"{JOB}/published.parquet"
-ROWS_PER_GROUP = 2048
+ROWS_PER_GROUP = 512
 
 
 class Marks(NamedTuple):

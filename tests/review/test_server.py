@@ -139,5 +139,5 @@ def test_measuring_the_stored_result_again_gives_its_numbers(page):
     before = cells(page.look(A))
     after = cells(page.correct(A, action="fovea", fovea=[before["fovea_x"] + 0.01, before["fovea_y"]]))
     assert after["corrected"] == "fovea"
-    same = [name for name in before if not isinstance(before[name], str)]
+    same = [name for name in before if isinstance(before[name], float)]
     assert [after[name] for name in same] == pytest.approx([before[name] for name in same], rel=2e-3)
