@@ -150,7 +150,7 @@ def test_the_shipped_model_is_small_and_trained_on_the_three_training_splits():
 
 
 def test_the_shipped_cascade_is_accurate_on_drive(drive, client):
-    evaluation = evaluate(drive)
+    evaluation = evaluate(drive, model="cascade")
     assert len(evaluation.left_out["trained_on"]) == 20
     assert evaluation.pooled["dice"] >= 0.82
 
@@ -176,7 +176,8 @@ def test_another_form_of_a_photograph_costs_little(drive, change):
     for name in ("01_test", "08_test", "15_test"):
         photograph, _, (label, _) = read_image(open_dataset(drive).sel(image=name))
         before, after = (
-            fabc_dask.segment(form)["mask"].values for form in (photograph, CHANGES[change](photograph))
+            fabc_dask.segment(form, model="cascade")["mask"].values
+            for form in (photograph, CHANGES[change](photograph))
         )
         losses.append(dice(before, label) - dice(after, label))
     assert np.mean(losses) <= 0.02

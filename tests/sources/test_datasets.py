@@ -204,3 +204,10 @@ def test_masks_are_vessels_or_fields_of_view_by_their_content(tree, vessels, fov
 @pytest.mark.parametrize("typed", ["Train", " training set", "training.", "\uff54rain"])
 def test_a_split_is_known_however_it_was_typed(typed):
     assert fold_split(typed) == "training"
+
+
+def test_a_folder_of_other_labels_is_passed_over_in_one_line(tree):
+    root = tree("images/a.png", "labels/a.png", *(f"exudates/{number}.png" for number in range(11)))
+    assert find_entries(root).notes == [
+        "11 files in exudates: passed over, not in a folder of images or labels"
+    ]

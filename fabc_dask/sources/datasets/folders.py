@@ -36,6 +36,7 @@ _OBSERVER_SUFFIX = re.compile(
 )
 _COMPANION_PREFIX = re.compile(rf"^(?:{_LABEL_WORDS}|{_MASK_WORDS})[ ._-]+")
 _IMAGE_AFFIX = re.compile(rf"[ ._-]+(?:{_IMAGE_WORDS}|training|test)$|^(?:{_IMAGE_WORDS})[ ._-]+")
+_FILES_NAMED = 10
 
 
 class Placed(NamedTuple):
@@ -52,7 +53,7 @@ def find_in_folders(
     images, observers, fov_masks, others = _by_role(sources)
     notes = []
     if images:
-        notes = [f"{file.source.name}: passed over, not in a folder of images or labels" for file in others]
+        notes = [f"{name}: passed over, not in a folder of images or labels" for name in _few_names(others)]
     else:
         images, labels_beside, masks_beside = _side_by_side(others)
         observers += [labels_beside] if labels_beside else []
@@ -119,6 +120,15 @@ def in_folder_of_images(folders: Sequence[str]) -> bool:
     """Whether the last of these folders, in lower case, that is named for a role is named for images."""
     roles = list(filter(None, map(_ROLE_FOLDER.fullmatch, folders)))
     return bool(roles and roles[-1]["image"])
+
+
+def _few_names(files: Sequence[Placed]) -> Iterator[str]:
+    """Each file's name, but one line for a folder of many, such as a set's labels of lesions."""
+    by_folder: dict[str, list[str]] = defaultdict(list)
+    for source, _ in files:
+        by_folder[source.name.rpartition("/")[0]].append(source.name)
+    for folder, names in by_folder.items():
+        yield from names if len(names) <= _FILES_NAMED else [f"{len(names)} files in {folder or '.'}"]
 
 
 def _place(source: Source) -> Placed:
