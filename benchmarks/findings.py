@@ -1,38 +1,60 @@
-"""Validate the measurements and the quality flag on real photographs: `python -m benchmarks.findings DATA`.
+"""Print how right and how steady the measurements are: `python -m benchmarks.findings DATA`.
 
-Images that the model trained on, which are also those that set the flag's limits, are left out.
+It uses photographs that no network trained on, or with `--training` those on which to choose a parameter.
 """
 
 import argparse
-import tempfile
-from collections.abc import Callable
-from functools import partial
+import math
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 import pandas as pd
-from distributed import Client
+from scipy.interpolate import CubicSpline
 
 import fabc_dask
-from benchmarks.accuracy import SETS, half_size
-from benchmarks.degradations import STEPS
-from fabc_dask.findings.examine import examine
-from fabc_dask.methods.model import Model
-from fabc_dask.runtime.cluster import Cluster, connect
-from fabc_dask.runtime.images import on_image, open_labelled
-from fabc_dask.scoring.overlap import Confusion
-from fabc_dask.store.dataset import LabelledImage
-from fabc_dask.tuning.images import LabelledImages
+from benchmarks.drawn_tree import draw_tree
+from benchmarks.table import Figure
+from fabc_dask.findings.anatomy import Anatomy
+from fabc_dask.findings.examine import Findings, examine, measure
+from fabc_dask.imaging.fov import find_fov, fov_diameter
+from fabc_dask.imaging.vessel_types import ARTERY, VEIN
+from fabc_dask.rebuild.data import Split, label_path, photographs, read
+from fabc_dask.sources.decode.labels import read_vessels
+from fabc_dask.vessels import survey
+from fabc_dask.vessels.equivalents import BRANCHING_COEFFICIENTS, knudtson
 
-SIZE_FREE = (
-    *("vessel_density", "fractal_dimension", "calibre_fov", "tortuosity"),
-    *("curvature_fov", "vessel_length_fov", "branch_points"),
-)
-COUNTED_LOSS, MILD_LOSS = 0.15, 0.30
+PARTS = ("drawn", "sizes", "repeats", "observers", "narrow", "cut", "clinician", "turned")
+EQUIVALENTS = ["crae_px", "crve_px", "avr"]
+WHOLE_FIELD = ["vessel_density", "calibre_fov", "vessel_length_fov", "fractal_dimension"]
 
-Rows = list[dict[str, Any]]
+
+def icc_agreement(one: pd.Series, other: pd.Series) -> float:
+    """ICC(2,1): the absolute agreement of two raters' single measurements, where both gave one."""
+    sums, differences = (one + other).dropna(), (one - other).dropna()
+    subjects, raters, error = sums.var() / 2, len(sums) * differences.mean() ** 2 / 2, differences.var() / 2
+    return float((subjects - error) / (subjects + error + 2 * (raters - error) / len(sums)))
+
+
+def icc_one_way(values: pd.Series, subjects: pd.Series) -> float:
+    """ICC(1): the share of the variance that lies between subjects, who may have unequal counts."""
+    values = values.dropna()
+    groups = values.groupby(subjects)
+    means, counts = groups.transform("mean"), groups.size()
+    between = ((means - values.mean()) ** 2).sum() / (len(counts) - 1)
+    within = ((values - means) ** 2).sum() / (len(values) - len(counts))
+    usual = (len(values) - (counts**2).sum() / len(values)) / (len(counts) - 1)
+    return float((between - within) / (between + (usual - 1) * within))
+
+
+def change(work: str, after: pd.Series, before: pd.Series, at_most: float = math.inf) -> Figure:
+    """The median change. A value that is lost counts as the largest change."""
+    ratios = 100 * (after / before - 1)[before.notna()]
+    detail = f"{len(ratios)} images, {ratios.isna().sum()} lost, signed {ratios.median():+.1f}"
+    return Figure(work, ratios.abs().fillna(math.inf).median(), "%", at_most=at_most, detail=detail)
 
 
 def _turn(degrees: float, photograph: np.ndarray) -> np.ndarray:
@@ -42,136 +64,202 @@ def _turn(degrees: float, photograph: np.ndarray) -> np.ndarray:
     return cv2.warpAffine(photograph, turning, (side, side), flags=cv2.INTER_LANCZOS4)
 
 
-CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+TURNS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "mirrored": partial(cv2.flip, flipCode=1),
     "turned 90": partial(cv2.rotate, rotateCode=cv2.ROTATE_90_CLOCKWISE),
     "turned 30": partial(_turn, 30),
-    "half size": half_size,
 }
 
 
-def _examine(model: Model, photograph: np.ndarray, image: LabelledImage | None = None) -> dict[str, Any]:
-    """A row as `fabc segment` makes it, with its Dice against `image` if that is given."""
-    found = model.segment(photograph)
-    row = examine(photograph, found).columns()
-    return row | Confusion.between(found.mask, image.labels[0], image.fov).figures() if image else row
+class Scorer:
+    def __init__(self, root: Path, split: Split) -> None:
+        self.root, self.split, self.model = root, split, fabc_dask.load_model()
+        self.plain = cache(lambda path: self.row(read(path)))
 
+    def paths(self, name: str) -> list[Path]:
+        return photographs(self.root, name, self.split)
 
-def _untouched(image: LabelledImage, model: Model) -> Rows:
-    """Ours, and each observer's. All take their calibre from the photograph, along their own centrelines."""
-    rows = [{"by": "model", **_examine(model, image.photograph)}]
-    for by, label in zip(("first", "second"), image.labels, strict=False):
-        summary, _ = fabc_dask.measure(label, photograph=image.photograph, fov=image.fov)
-        rows.append({"by": by, **summary})
-    return rows
+    def examine(self, photograph: np.ndarray) -> Findings:
+        return examine(photograph, self.model.segment(photograph))
 
+    def row(self, photograph: np.ndarray) -> dict[str, Any]:
+        """As `fabc segment` makes it."""
+        findings = self.examine(photograph)
+        return findings.measurements.summary | findings.columns()
 
-def _changed(image: LabelledImage, model: Model) -> Rows:
-    plain = _examine(model, image.photograph)
-    rows = {change: _examine(model, apply(image.photograph)) for change, apply in CHANGES.items()}
-    return [
-        {"change": change, "same_grade": row["quality"] == plain["quality"]}
-        | {name: 100 * abs(row.get(name, np.inf) / plain[name] - 1) for name in SIZE_FREE}
-        for change, row in rows.items()
-    ]
+    def drawn(self) -> Iterator[Figure]:
+        widths, angles, told = [], [], {True: [], False: []}
+        for tree in map(draw_tree, range(100, 130)):
+            for typed in told:
+                mask = tree.types if typed else tree.types > 0
+                found = fabc_dask.measure(mask, photograph=tree.photograph, fov=tree.fov, disc=tree.disc)
+                nodes = found.nodes["x"] + 1j * found.nodes["y"]
+                kinds = {"crossing": tree.crossings, "branching": [trunk.end for trunk in tree.trunks]}
+                for kind, places in kinds.items():
+                    told[typed] += [found.nodes["kind"][(nodes - at).abs().idxmin()] == kind for at in places]
+                if typed:
+                    ends = found.segments["end_x"] + 1j * found.segments["end_y"]
+                    forks = [(ends - trunk.end).abs().idxmin() for trunk in tree.trunks]
+                    angles += list(found.segments["branching_angle"][forks] - tree.angles)
+                    for name, kind in ("crae_px", ARTERY), ("crve_px", VEIN):
+                        widths.append(
+                            found.summary[name] / knudtson(tree.widths(kind), BRANCHING_COEFFICIENTS[kind])
+                        )
+        yield Figure("drawn, worst CRAE or CRVE", 100 * np.abs(np.subtract(widths, 1)).max(), "%", at_most=3)
+        yield Figure(
+            "drawn, worst angle", np.abs(angles).max(), "degrees", at_most=3, detail=f"of {len(angles)}"
+        )
+        for typed, right in told.items():
+            work = f"drawn, junctions told {'with' if typed else 'without'} types"
+            yield Figure(work, 100 * np.mean(right), "%", 100, detail=f"of {len(right)}")
 
+    def sizes(self) -> Iterator[Figure]:
+        rows: dict[int, list] = {2000: [], 900: [], 600: []}
+        for photograph in map(read, self.paths("hrf")):
+            own = fov_diameter(find_fov(photograph))
+            for diameter, some in rows.items():
+                zoom = diameter / own
+                some.append(
+                    self.row(cv2.resize(photograph, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA))
+                )
+        for diameter, target in (900, 3), (600, 6):
+            after, before = pd.DataFrame(rows[diameter]), pd.DataFrame(rows[2000])
+            for name in *WHOLE_FIELD, "avr", "crae_df", "crve_df", "tortuosity":
+                limit = target if name in (*WHOLE_FIELD, "avr") else math.inf
+                yield change(f"hrf 2000 to {diameter} px, {name}", after[name], before[name], limit)
 
-def _degraded(image: LabelledImage, model: Model) -> Rows:
-    dice, rows = _examine(model, image.photograph, image)["dice"], []
-    for spoil, steps in STEPS.items():
-        for step in steps:
-            row = _examine(model, spoil(image.photograph, image.fov, step), image)
-            rows.append(
-                {"fault": spoil.__name__, "loss": dice - row["dice"], "flagged": row["quality"] != "good"}
+    def repeats(self) -> Iterator[Figure]:
+        paths = sorted((self.root / "RIDB").glob("*.JPG"))
+        table, eyes = (
+            pd.DataFrame(map(self.plain, paths)),
+            pd.Series([path.stem.split("_")[1] for path in paths]),
+        )
+        targets = dict.fromkeys(("vessel_density", "fractal_dimension", "avr"), 0.85)
+        targets |= dict.fromkeys(("tortuosity", "crae_px", "crve_px"), 0.9)
+        others = ("calibre_px", "tortuosity_density", "curvature_fov", "branching_angle", "arcade_angle")
+        for name in *targets, *others, "branch_points", "disc_diameter_px", "disc_fovea_px":
+            yield Figure(f"ridb, {name}", icc_one_way(table[name], eyes), "ICC(1)", targets.get(name, 0))
+        yield Figure("ridb, with CRAE and CRVE", 100 * table["avr"].notna().mean(), "%", 90)
+
+    def observers(self) -> Iterator[Figure]:
+        """The observer's vessels and types are measured in the photograph too, around the same disc."""
+        for name in "hrf", "gave":
+            paths, rows = self.paths(name), []
+            for path in paths:
+                label = read_vessels(str(label_path(self.root, name, "av", path)), None)
+                fov = find_fov(photograph := read(path))
+                summary, _ = fabc_dask.measure(label.types, photograph=photograph, fov=fov)
+                rows.append({**summary, "pixels": (label.mask & fov).sum() / fov.sum()})
+            ours, theirs = pd.DataFrame(map(self.plain, paths)), pd.DataFrame(rows)
+            for column, target in zip(
+                [*EQUIVALENTS, *WHOLE_FIELD], (0.9, 0.9, 0.85, 0, 0, 0, 0), strict=True
+            ):
+                ratios = (ours[column] / theirs[column]).dropna()
+                detail = f"{len(ratios)} of {len(paths)} images, bias {ratios.mean() - 1:+.1%}"
+                icc = icc_agreement(ours[column], theirs[column])
+                yield Figure(f"{name} against labels, {column}", icc, "ICC(2,1)", target, detail=detail)
+            if name == "hrf":
+                groups = np.array([path.stem[3:] for path in paths])
+                for column, limit in ("vessel_density", 6), ("pixels", math.inf):
+                    bias = 100 * (ours["vessel_density"] / theirs[column] - 1).groupby(groups).mean()
+                    work, detail = f"hrf, spread of bias against their {column}", str(bias.round(1).to_dict())
+                    yield Figure(work, bias.max() - bias.min(), "points", at_most=limit, detail=detail)
+
+    def narrow(self) -> Iterator[Figure]:
+        """A field of 30 degrees is two thirds as wide as one of 45. What was out of view stays so."""
+        before, after = [], []
+        for path in self.paths("hrf") + self.paths("gave"):
+            if "avr" in (row := self.plain(path)) and row["zone_b_in_view"] == 1:
+                photograph = read(path)
+                radius, x, y = (
+                    round(fov_diameter(find_fov(photograph)) / 3),
+                    round(row["disc_x"]),
+                    round(row["disc_y"]),
+                )
+                side = 2 * radius + 20
+                square = np.pad(photograph, ((side // 2,) * 2, (side // 2,) * 2, (0, 0)))[
+                    y : y + side, x : x + side
+                ]
+                circle = cv2.circle(
+                    np.zeros((side, side), np.uint8), (side // 2,) * 2, radius, [1], cv2.FILLED
+                )
+                before.append(row)
+                after.append(self.row(square * circle[..., None]))
+        for name in EQUIVALENTS:
+            yield change(
+                f"45 to 30 degrees, {name}", pd.DataFrame(after)[name], pd.DataFrame(before)[name], 3
             )
-    return rows
 
+    def cut(self) -> Iterator[Figure]:
+        """Zone B loses its nasal side, as at the rim of a macula-centred photograph. This sets the limit."""
+        limit, rows = survey.ZONE_IN_VIEW, []
+        survey.ZONE_IN_VIEW = 0
+        for path in self.paths("drishti") + self.paths("hrf"):
+            found = self.model.segment(photograph := read(path))
+            anatomy, whole, _ = examine(photograph, found)
+            if anatomy.disc and anatomy.side and whole.summary["zone_b_in_view"] > 0.99:
+                outward = np.arange(photograph.shape[1]) - anatomy.disc.centre.x
+                outward *= (1 if anatomy.side == "right" else -1) * 2 / anatomy.disc.diameter
+                for radii in 2.2, 1.8, 1.4, 1.0, 0.6, 0:
+                    fov = found.fov & (outward < radii)
+                    part = Anatomy(anatomy.vessels & fov, *anatomy[1:])
+                    cut = measure(photograph * fov[..., None], fov, found.fov_diameter, part).summary
+                    ratios = {name: 100 * (cut[name] / whole.summary[name] - 1) for name in EQUIVALENTS}
+                    rows.append(ratios | {"radii": radii, "share": cut["zone_b_in_view"]})
+        survey.ZONE_IN_VIEW = limit
+        for _, some in pd.DataFrame(rows).groupby("radii", sort=False):
+            for name in EQUIVALENTS:
+                work, detail = (
+                    f"{some['share'].mean():.0%} in view, bias of {name}",
+                    f"{some[name].count()} images",
+                )
+                yield Figure(work, some[name].mean(), "%", detail=detail)
 
-def icc(one: pd.Series, other: pd.Series) -> float:
-    """The intraclass correlation for absolute agreement of single measurements, ICC(2,1), of two raters."""
-    difference = one - other
-    subjects, raters, error = (
-        (one + other).var() / 2,
-        len(one) * difference.mean() ** 2 / 2,
-        difference.var() / 2,
-    )
-    return (subjects - error) / (subjects + error + 2 * (raters - error) / len(one))
+    def clinician(self) -> Iterator[Figure]:
+        """Each traced vessel is drawn as a mask, in a field of the size of RET-TORT's, and then measured."""
+        rows = []
+        for (kind, _), points in pd.read_csv(self.root / "RET-TORT/traces.csv").groupby(["kind", "vessel"]):
+            xy = points[["x", "y"]].loc[lambda xy: (xy.diff() != 0).any(axis=1)].to_numpy(float)
+            along = np.cumsum(np.hypot(*np.diff(xy, axis=0, prepend=xy[:1]).T))
+            curve = CubicSpline(along, xy - xy.min(axis=0) + 20)(np.arange(along[-1]))
+            mask = np.zeros((np.ptp(xy, axis=0)[::-1] + 60).astype(int).clip(1300), np.uint8)
+            cv2.polylines(mask, [np.rint(16 * curve).astype(np.int32)], False, [255], 5, shift=4)
+            fov = np.ones_like(mask)
+            summary = measure(
+                cv2.cvtColor(~mask, cv2.COLOR_GRAY2RGB), fov > 0, 1300, Anatomy(mask > 0)
+            ).summary
+            rows.append(summary | {"kind": kind, "rank": points["rank"].iloc[0]})
+        for kind, some in pd.DataFrame(rows).groupby("kind"):
+            for name in "tortuosity_density", "tortuosity", "curvature_fov":
+                target = {"artery": 0.9, "vein": 0.8}[str(kind)] * (name == "tortuosity_density")
+                yield Figure(
+                    f"ret-tort {kind}, {name}", some[name].corr(some["rank"], "spearman"), "rho", target
+                )
 
-
-def print_agreement(table: pd.DataFrame) -> None:
-    print("\nGrades of untouched photographs", pd.crosstab(table["set"], table["quality"]), sep="\n")
-    print("\nAgainst the first observer: bias in per cent of the mean, and ICC")
-    cells = {}
-    for name, rows in table.groupby("set", sort=False):
-        by = {by: part.set_index("image")[list(SIZE_FREE)].dropna() for by, part in rows.groupby("by")}
-        for rater in sorted(set(by) - {"first"}):
-            ours, first = by[rater].align(by["first"], join="inner")
-            cells[f"{name} {rater} ({len(ours)})"] = {
-                column: f"{100 * (ours[column].mean() / first[column].mean() - 1):+.1f}%, "
-                f"{icc(ours[column], first[column]):.2f}"
-                for column in SIZE_FREE
-            }
-    print(pd.DataFrame(cells).T.to_string())
-
-
-def print_stability(table: pd.DataFrame) -> None:
-    print("\nMedian change in per cent (target: at most 3), and the share whose grade stays")
-    how = dict.fromkeys(SIZE_FREE, "median") | {"same_grade": "mean", "image": "size"}
-    print(table.groupby(["set", "change"], sort=False).agg(how).round(2).to_string())
-
-
-def print_flagging(table: pd.DataFrame) -> None:
-    counted = table[table["loss"] > COUNTED_LOSS]
-    print(f"\nOf {len(table)} degraded photographs, {len(counted)} lose over {COUNTED_LOSS} Dice")
-    mild = (counted["loss"] <= MILD_LOSS).mean()
-    print(f"Of those, {mild:.0%} lose at most {MILD_LOSS} (target: half or more)")
-    print(f"and {counted['flagged'].mean():.1%} are not good (target: at least 90%)")
-    for column in ("fault", "set"):
-        print(counted.groupby(column)["flagged"].agg(["sum", "size"]).T.to_string())
-    print(f"Of those that lose under 0.05, {table['flagged'][table['loss'] < 0.05].mean():.0%} are not good")
-
-
-def _whole(function: Callable[..., Rows], photograph: Any, fov: Any, labels: Any, model: Model) -> Rows:
-    return function(LabelledImage(photograph, fov, labels), model)
-
-
-def _table(
-    client: Client,
-    function: Callable[..., Rows],
-    model: Model,
-    sets: dict[str, LabelledImages],
-    each: int | None,
-) -> pd.DataFrame:
-    """The rows of `function` for `each` images spread over every set, or for all."""
-    futures = {}
-    for name, selection in sets.items():
-        count = len(selection)
-        for i in np.unique(np.linspace(0, count - 1, each or count).round().astype(int)):
-            task = partial(on_image(partial(_whole, function), selection, i), model)
-            futures[name, i] = client.submit(task, pure=False)
-    done = client.gather(futures)
-    return pd.DataFrame(
-        [{"set": name, "image": i, **row} for (name, i), rows in done.items() for row in rows]
-    )
+    def turned(self) -> Iterator[Figure]:
+        for name in "drive", "chase", "hrf":
+            paths = self.paths(name)[:20]
+            before = pd.DataFrame(map(self.plain, paths))
+            for how, turn in TURNS.items():
+                after = pd.DataFrame(self.row(turn(read(path))) for path in paths)
+                yield change(
+                    f"{name} {how}, branch_points", after["branch_points"], before["branch_points"], 3
+                )
+                for column in "vessel_density", "avr":
+                    yield change(f"{name} {how}, {column}", after[column], before[column])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds the five sets")
-    parser.add_argument(
-        "--changed", type=int, default=20, help="images of each set to turn, mirror and halve"
-    )
-    parser.add_argument("--degraded", type=int, default=6, help="images of each set to degrade")
-    options, model, sets = parser.parse_args(), fabc_dask.load_model(), {}
-    with tempfile.TemporaryDirectory() as scratch, connect(Cluster()) as client:
-        for name in SETS:
-            fabc_dask.ingest(options.data / name, store := Path(scratch, name))
-            labelled = open_labelled(store, None)
-            sets[name] = labelled.take((labelled.table["split"] != "training").to_numpy())
-        print_agreement(_table(client, _untouched, model, sets, None))
-        three = {name: sets[name] for name in SETS[:3]}
-        print_stability(_table(client, _changed, model, three, options.changed))
-        print_flagging(_table(client, _degraded, model, three, options.degraded))
+    parser.add_argument("data", type=Path, help="the folder that holds the public sets")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--training", action="store_true", help="RIDB and RET-TORT have no such split")
+    options = parser.parse_args()
+    cv2.setNumThreads(1)
+    scorer = Scorer(options.data, "training" if options.training else "test")
+    for part in options.only:
+        for figure in getattr(scorer, part)():
+            print(figure, flush=True)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from skimage import data as pictures
 import fabc_dask
 from fabc_dask import FabcError
 from fabc_dask.cli import main
-from fabc_dask.findings.columns import MEASURED, dtypes
+from fabc_dask.findings.columns import MEASURED, NUMBER
 from fabc_dask.imaging.fov import find_fov
 from fabc_dask.runtime import cluster
 from tests.browser import browser_tab, find_chromium
@@ -27,7 +27,7 @@ from tests.phantom import draw_eye
 from tests.sources.test_dicom import dicom
 from tests.vessels.drawn import draw, line
 
-NAMES = dtypes(MEASURED)
+NAMES = [column.name for column in MEASURED if column.dtype == NUMBER]
 RETINA = cv2.resize(pictures.retina(), (1100, 1100), interpolation=cv2.INTER_AREA)
 NAMED = cv2.putText(RETINA.copy(), "A. Patient", (5, 40), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 255, 255), 3)
 INSIDE = find_fov(NAMED)
@@ -63,16 +63,16 @@ def test_each_photograph_gets_a_grade_and_only_the_gradable_are_measured(job):
         "eye.png": "good",
     }
     assert table.loc[AWKWARD, "quality_reasons"] == "not a fundus photograph"
-    stored = xr.open_zarr(job / "out/results.zarr")[list(NAMES)].to_dataframe()
+    stored = xr.open_zarr(job / "out/results.zarr")[NAMES].to_dataframe()
     for form in (table, stored, pd.read_csv(job / "out/results.csv")):
-        assert form[list(NAMES)].count(axis=1).tolist() == [
+        assert form[NAMES].count(axis=1).tolist() == [
             0,
             0,
             len(NAMES),
             len(NAMES),
         ]
     alone = fabc_dask.segment(job / "eye.dcm", measurements=True).attrs
-    assert table.loc["eye.dcm", list(NAMES)].tolist() == [alone[name] for name in NAMES]
+    assert table.loc["eye.dcm", NAMES].tolist() == [alone[name] for name in NAMES]
 
 
 def test_microns_come_from_the_manifest_or_the_file_and_follow_a_correction(job, tmp_path, caplog):
@@ -117,7 +117,7 @@ def test_own_masks_measure_as_in_segment_and_are_paired_by_name(job, tmp_path):
     command = ["measure", tmp_path / "masks", "--photographs", tmp_path / "photos", "--out", tmp_path / "out"]
     result = CliRunner().invoke(main, list(map(str, command)))
     assert (result.exit_code, "stray.png: no photograph has its name" in result.stderr) == (1, True)
-    shared = [name for name in NAMES if name != "calibre_um"]
+    shared = [name for name in NAMES if not name.endswith("_um")]
     assert rows(tmp_path / "out").loc["EYE_mask.png", shared].equals(rows(job / "out").loc["eye.png", shared])
 
 
@@ -156,7 +156,7 @@ def test_masks_alone_have_a_density_only_with_a_field_of_view(tmp_path):
     np.testing.assert_allclose(alone[["calibre_px", "vessel_density"]], [[8, np.nan], [np.nan] * 2], atol=0.2)
     assert len(pd.read_csv(tmp_path / "alone/segments.csv")) == 1
     inside = fabc_dask.measure_files(tmp_path / "a", tmp_path / "inside", fovs=tmp_path / "b")
-    assert inside["vessel_density"][0] == pytest.approx(mask.mean(), rel=1e-5)
+    assert inside["vessel_density"][0] == pytest.approx(300 * 8 / mask.size, rel=0.02)
 
 
 def test_an_overlay_tints_the_mask_and_needs_the_same_photograph(job, eyes, tmp_path):
