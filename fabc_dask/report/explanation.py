@@ -77,9 +77,7 @@ def _caption(summary: dict) -> str:
 
 
 def _write(picture: np.ndarray, text: str, at: np.ndarray, colour: tuple[int, ...]) -> None:
-    corner = np.rint(at).astype(int)
+    x, y = np.rint(at).astype(int).tolist()
     (width, height), below = cv2.getTextSize(text, _FONT, 0.65, 1)
-    cv2.rectangle(
-        picture, (corner - (2, height + 2)).tolist(), (corner + (width + 2, below)).tolist(), (0, 0, 0), -1
-    )
-    cv2.putText(picture, text, corner.tolist(), _FONT, 0.65, colour, 1, cv2.LINE_AA)
+    cv2.rectangle(picture, (x - 2, y - height - 2), (x + width + 2, y + below), (0, 0, 0), cv2.FILLED)
+    cv2.putText(picture, text, (x, y), _FONT, 0.65, colour, 1, cv2.LINE_AA)

@@ -17,8 +17,8 @@ from fabc_dask.vessels.tracing import trace
 # Shares of the diameter: a type must hold so far on each side, and a vessel is followed over such a gap.
 TYPE_REACH, GAP = 1 / 50, 1 / 30
 GAP_BEND = math.radians(70)
-# No vessel turns so far between two chords of this share of the diameter. Two vessels meet there.
-HAIRPIN, HAIRPIN_CHORD = math.radians(105), 1 / 55
+# No vessel turns by so many degrees between two chords of this share of the diameter. Two vessels meet there.
+HAIRPINS = {1 / 55: 105, 1 / 14: 155}
 # Blood would take a way along the vessels that is up to so many times the straight one.
 DETOUR = 3
 
@@ -119,11 +119,13 @@ def _cuts(curves: Curves, ballots: Reals, inside: Flags, steps_across: float) ->
         curves.shifted(reach // 2) - curves.shifted(-(reach // 2)) >= reach - 1
     )
 
-    chord = math.ceil(HAIRPIN_CHORD * steps_across)
-    turns = np.abs(
-        np.angle((points[curves.shifted(chord)] - points) * (points - points[curves.shifted(-chord)]).conj())
-    )
-    hairpins = (turns > HAIRPIN) & (turns > turns[before]) & (turns >= turns[curves.shifted(1)])
+    turns = np.zeros(len(points))
+    for share, most in HAIRPINS.items():
+        ahead, behind = (points[curves.shifted(way * math.ceil(share * steps_across))] for way in (1, -1))
+        turns = np.maximum(
+            turns, np.abs(np.angle((ahead - points) * (points - behind).conj(), deg=True)) / most
+        )
+    hairpins = (turns > 1) & (turns > turns[before]) & (turns >= turns[curves.shifted(1)])
 
     kinds = np.select([inside != inside[before], changes, hairpins], [1, 2, 3])
     cuts = np.flatnonzero(kinds * (curves.shifted(2) - curves.shifted(-2) == 4))

@@ -66,7 +66,7 @@ class Untangled:
         for path in candidates[np.argsort(lengths[candidates], kind="stable")].tolist():
             here, there = junctions[2 * path : 2 * path + 2]
             near, far = ([arm for arm in groups[each] if arm // 2 != path] for each in (here, there))
-            if lengths[path] <= ONE_JUNCTION or (here != there and self._cross_over(near, far)):
+            if lengths[path] <= ONE_JUNCTION or here == there or self._cross_over(near, far):
                 self.bridges.append(path)
                 del groups[there]
                 groups[here] = near if here == there else near + far

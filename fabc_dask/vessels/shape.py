@@ -11,7 +11,7 @@ from fabc_dask.vessels.junctions import BRANCHING
 # Shares of the diameter.
 SHORTEST_SHAPE, DAUGHTER = 1 / 25, 1 / 40
 LOOP = 10  # A segment that is this much longer than its chord.
-STRAIGHT = 2  # A curvature below this, in 1/D, starts no new turn.
+LEAST_TURN = np.radians(10)  # Less is straight.
 # Boxes are counted on a grid with so many cells to the diameter.
 GRID, BOXES = 512, (4, 8, 16, 32, 64)
 
@@ -28,13 +28,14 @@ def shapes(curves: Curves, curvatures: Reals, diameter: float) -> Shapes:
     arcs, chords = curves.lengths, np.abs(np.diff(curves.points[curves.ends])[:, 0])
     shaped = np.where((arcs >= SHORTEST_SHAPE * diameter) & (arcs < LOOP * chords), 1, np.nan)
     bending = curves.sums(curves.steps * curvatures**2)
-    densities = _tortuosity_densities(curves, curvatures * diameter)
+    densities = _tortuosity_densities(curves, curvatures)
     return Shapes(chords * shaped, bending / (arcs * shaped), densities / (arcs * shaped))
 
 
 def _tortuosity_densities(curves: Curves, curvatures: Reals) -> Reals:
     """Grisan's (n - 1) / n * sum(arc / chord - 1) over n turns. They meet midway along a straight."""
-    bent = np.flatnonzero(np.abs(curvatures) > STRAIGHT)
+    stretches = np.cumsum((np.diff(np.sign(curvatures), prepend=0) != 0) | (curves.steps == 0))
+    bent = np.flatnonzero(np.abs(np.bincount(stretches, curvatures * curves.steps))[stretches] > LEAST_TURN)
     one, following = bent[:-1], bent[1:]
     flips = (curvatures[one] * curvatures[following] < 0) & (curves.owners[one] == curves.owners[following])
     twists = (one[flips] + following[flips]) // 2

@@ -158,7 +158,9 @@ def test_two_vessels_that_meet_in_a_hairpin_are_two_straight_ones(second):
 
 
 def test_an_artery_and_a_vein_that_touch_all_along_stay_two():
-    _, segments = measure(lines(([100 + 296j, 500 + 296j], 8, ARTERY), ([100 + 305j, 500 + 305j], 8, VEIN)))
+    _, segments = measure(
+        COLOURS[lines(([100 + 296j, 500 + 296j], 8, ARTERY), ([100 + 305j, 500 + 305j], 8, VEIN))]
+    )
     assert sorted(segments["type"]) == ["artery", "vein"]
 
 
