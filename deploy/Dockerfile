@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t fabc-dask .
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 COPY pyproject.toml README.md /src/
 COPY fabc_dask /src/fabc_dask
