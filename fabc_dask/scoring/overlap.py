@@ -68,7 +68,7 @@ def type_accuracy(found: NDArray[np.uint8] | None, truth: NDArray[np.uint8]) -> 
 
 def dice(found: Mask | None, truth: Mask) -> float:
     """Over the whole frame. An empty answer is wrong."""
-    return 0.0 if found is None else _ratio(2 * (found & truth).sum(), found.sum() + truth.sum())
+    return 0.0 if found is None else _ratio(2 * int((found & truth).sum()), int(found.sum() + truth.sum()))
 
 
 def _ratio(numerator: float, denominator: float) -> float:

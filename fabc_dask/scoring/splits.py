@@ -52,8 +52,8 @@ def make_splits(
         raise FabcError(
             f"its split is {kind!r}, but must be {FIXED}, {HALVES} or a number of training images"
         )
-    wanted, sizes, splits = len(subjects) / 2 if halves else kind, np.bincount(subjects), []
-    if len(sizes) < 2 or wanted >= len(subjects):  # type: ignore[operator]
+    wanted, sizes, splits = kind if isinstance(kind, int) else len(subjects) / 2, np.bincount(subjects), []
+    if len(sizes) < 2 or wanted >= len(subjects):
         raise FabcError(
             f"its {len(subjects)} images of {len(sizes)} subjects are too few to leave some to test"
         )

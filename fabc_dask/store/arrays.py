@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 MAX_SIDE = 16_384
 CHUNK_SIDE = 1024
-ROWS_PER_CHUNK = 65_536
+ROWS_PER_CHUNK = 16_384
 FEW_ROWS = 1024  # A chunk is encoded whole, so a table this short gets a smaller one.
 
 # For each kind of column: its type in Zarr, and what stands for a missing value.

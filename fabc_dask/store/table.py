@@ -13,7 +13,7 @@ from fabc_dask.store.ledger import Ledger, Row
 if TYPE_CHECKING:
     import pandas as pd
 
-ROWS_PER_PARSE = ROWS_PER_CHUNK // 16
+ROWS_PER_PARSE = ROWS_PER_CHUNK // 4
 DUPLICATE_OF = "duplicate_of"
 
 # Conditions on rows. Arrays also have the rows that are still pending.

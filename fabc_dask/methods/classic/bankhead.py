@@ -100,7 +100,7 @@ class Finisher:
 def _components(mask: Mask, connectivity: int) -> tuple[NDArray[np.intp], np.ndarray, NDArray[np.intp]]:
     """The flat positions in `mask`, the plane of component numbers from 1, and each number's area."""
     count, numbers = cv2.connectedComponents(mask.view(np.uint8), connectivity=connectivity)
-    pixels = np.flatnonzero(mask)
+    pixels, numbers = np.flatnonzero(mask), np.asarray(numbers, np.int32)
     return pixels, numbers, np.bincount(numbers.ravel().take(pixels), minlength=count)
 
 
