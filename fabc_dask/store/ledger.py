@@ -24,6 +24,7 @@ _KEYS = {
     "status": "status",
     "digest": "values.digest",
     "moving": "moving.parked",
+    "definitions": "values.definitions",
 }
 _FORGET = {"id": -1, "forget": True}
 
@@ -88,7 +89,7 @@ class Ledger:
             "REPLACE INTO rows (id, line) VALUES (json_extract(?1, '$.id'), ?1)",
             ((line.decode(),) for line in self.journal.lines()),
         ).rowcount
-        for key in _KEYS:
+        for key in _KEYS.keys() - {"definitions"}:
             self.sql.execute(f"CREATE INDEX by_{key} ON rows ({key}) WHERE {key} IS NOT NULL")
         marks = self.sql.execute("DELETE FROM rows WHERE status IS NULL").rowcount
         self._must_forget = bool(marks and self._lines > 1) or self.journal.upgraded

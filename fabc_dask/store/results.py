@@ -209,7 +209,7 @@ class Results(Layout):
     @property
     def _is_present(self) -> str:
         """SQL for whether a row was measured by the folder's definitions. Other values are not shown."""
-        return f"json_extract(line, '$.values.definitions') IS {_literal(self.definitions)}"
+        return f"definitions IS {_literal(self.definitions)}"
 
     def kept_mask(self, folder: Folder, row: Row, values: dict[str, Any]) -> np.ndarray | None:
         """The stored mask of a row that only has to be measured again, if its pixels are still the same."""

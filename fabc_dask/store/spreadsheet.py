@@ -19,8 +19,8 @@ NUMBER = r"[+-]?\d+([.,]\d+)?"
 
 def _defuse(text: pd.Series) -> pd.Series:
     """Put an apostrophe before whatever a spreadsheet would run as a formula."""
-    risky = text.str.match(f"(?:{FORMULA_START})") & ~text.str.fullmatch(NUMBER)
-    return text.mask(risky, "'" + text) if risky.any() else text
+    risky = text.str.match(f"(?:{FORMULA_START})")
+    return text.mask(risky & ~text.str.fullmatch(NUMBER), "'" + text) if risky.any() else text
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:

@@ -91,7 +91,8 @@ class Table:
 
     def of_rows(self, rows: Iterable[Row]) -> pd.DataFrame:
         """Some rows that need not be in the ledger, without `duplicate_of`."""
-        query = f"SELECT ?, {self._line}, NULL FROM (SELECT ? AS line)"
+        one = "SELECT ?2 AS line, json_extract(?2, '$.values.definitions') AS definitions"
+        query = f"SELECT ?1, {self._line}, NULL FROM ({one})"
         return self._parse(
             [self.ledger.sql.execute(query, (row["id"], json.dumps(row))).fetchone() for row in rows]
         )

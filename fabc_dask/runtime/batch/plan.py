@@ -83,7 +83,7 @@ class Plan:
         query = """SELECT source, id, file, cells, same FROM waiting LEFT JOIN lost USING (id)
             LEFT JOIN rows USING (id) LEFT JOIN listed ON listed.url = json_extract(source, '$.url')
             WHERE barred IS NOT 1 AND (file IS NOT NULL OR source IS NOT NULL AND NOT same
-                OR status = 'ok' AND json_extract(line, '$.values.definitions') IS NOT ?) ORDER BY number"""
+                OR status = 'ok' AND definitions IS NOT ?) ORDER BY number"""
         self.sql.execute(f"CREATE TABLE to_do AS {query}", (self.layout.definitions,))
         for line, number, lost, cells, same in self.sql.execute("SELECT * FROM to_do"):
             row = None if number is None else next(iter(self.ledger.find("id", number)), None)
