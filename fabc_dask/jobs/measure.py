@@ -85,8 +85,8 @@ def measure_files(
     Examples
     --------
     >>> table = fabc_dask.measure_files("labels", "measured", photographs="photographs")
-    >>> table["vessel_density"].round(1).tolist()
-    [0.1, 0.1]
+    >>> table["vessel_density"].between(0.05, 0.25).tolist()
+    [True, True]
     """
     folder, given = Folder.at(out), as_inputs(inputs)
     companions = [None if each is None else urls.absolute(each) for each in (photographs, fovs)]

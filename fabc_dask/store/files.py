@@ -5,6 +5,7 @@ A fault of one file is an `ImageError`. A fault of the storage as a whole is a p
 
 from __future__ import annotations
 
+import atexit
 import errno
 import lzma
 import os
@@ -85,7 +86,7 @@ def filesystem(url: str) -> tuple[AbstractFileSystem, str]:
         return _archive(head, archive, item.stamp, os.getpid()), path
     # fsspec would take "::" in a name for a chain of file systems.
     literal = (path + tail).replace("::", "\ue000")
-    system, path = fsspec.url_to_fs(head + literal, **({"use_listings_cache": False} if head in S3 else {}))
+    system, path = fsspec.url_to_fs(head + literal, **_options(head))
     system.invalidate_cache()
     return system, path.replace("\ue000", "::")
 
@@ -95,7 +96,16 @@ def _archive(head: str, url: str, stamp: str, process: int) -> AbstractFileSyste
     """Read an archive's index once for each version of it. Forked processes must not share an open file."""
     import fsspec
 
-    return fsspec.url_to_fs(f"{head}::{url}")[0]
+    return fsspec.url_to_fs(f"{head}::{url}", **_options(url))[0]
+
+
+atexit.register(_archive.cache_clear)  # Later than that, fsspec can no longer close an archive.
+
+
+def _options(url: str) -> dict[str, Any]:
+    """fsspec's own retries would log a signed URL."""
+    options = {"use_listings_cache": False} if url.startswith(S3) else {"retries": 0}
+    return {url.partition(":")[0]: options} if url.startswith((*S3, *WEB)) else {}
 
 
 def access(url: str, action: Callable[[AbstractFileSystem, str], Result]) -> Result:

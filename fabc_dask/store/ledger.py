@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+import weakref
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any, Literal, NotRequired, TypedDict
@@ -79,6 +80,7 @@ class Ledger:
     def __init__(self, folder: Folder, kind: str, upgrade: Upgrade = upgrade_row) -> None:
         self.folder, self.journal = folder, Journal(folder, kind, upgrade)
         self.sql = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self.sql.close)
         self._unsaved: list[bytes] = []
         keys = ", ".join(f"{key} AS (json_extract(line, '$.{path}')) STORED" for key, path in _KEYS.items())
         self.sql.executescript(
