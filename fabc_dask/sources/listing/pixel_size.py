@@ -12,6 +12,7 @@ from fabc_dask.sources.listing.manifest import column_key
 _PIXEL_SIZE = re.compile(r"(?:pixel|px)(?:size|spacing|pitch|width|scale)")
 _UNIT_PER_PIXEL = re.compile(r"mpp|(?:[uμm]m|micro[a-z]+?)(?:per)?(?:pixel|px)")
 _UNITS = re.compile(r"(?P<um>[uμ]m|micromet(?:er|re)s?|microns?|mpp)|(?P<mm>mm|millimet(?:er|re)s?)")
+_MICRONS: dict[str | None, float] = {"um": 1.0, "mm": 1000.0}
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "unknown")
 
 
@@ -25,6 +26,10 @@ def pixel_size_um(columns: Mapping[str, str]) -> float | None:
     for name, text in columns.items():
         if (unit := _micrometres_per_unit(name)) and text.strip().lower() not in _NO_VALUE:
             number = unicodedata.normalize("NFKC", text).replace(",", ".")  # No size is in thousands.
+            if (repeated := _UNITS.search(number := number.casefold())) and _MICRONS[
+                repeated.lastgroup
+            ] == unit:
+                number = number.rstrip().removesuffix(repeated[0])
             try:
                 sizes[name] = float(number) * unit
             except ValueError:
@@ -47,7 +52,7 @@ def _micrometres_per_unit(name: str) -> float | None:
         raise FabcError(f"the column {name!r} counts pixels per length: give 'pixel_size_um' instead")
     is_named = _PIXEL_SIZE.search(key)
     if len(units) == 1 and (is_named or _UNIT_PER_PIXEL.search(key) or key.startswith("resolution")):
-        return 1.0 if units == {"um"} else 1000.0
+        return _MICRONS[units.pop()]
     if is_named:
         raise FabcError(
             f"the column {name!r} needs one unit in its name, such as 'pixel_size_um' or 'pixel_size_mm'"
