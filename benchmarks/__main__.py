@@ -19,6 +19,7 @@ def main() -> int:
     parser.add_argument("data", type=Path, help="the folder that holds DRIVE and HRF")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--peer-fits", type=int, default=5, help="time only this many of LightGBM's 40 folds")
+    parser.add_argument("--lwnet", nargs=2, type=Path, default=(), help="its two networks, as ONNX files")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
     data, unit = arguments.data.resolve(), yardstick(arguments.data)
@@ -28,7 +29,7 @@ def main() -> int:
         store = Path(scratch, "drive.zarr")
         commands.fabc("ingest", data / "DRIVE", store)
         parts = {
-            "unet": commands.unet(data, unit),
+            "unet": commands.unet(data, unit, arguments.lwnet),
             "features": commands.features(data, unit),
             "cascade": commands.cascade(data, unit),
             "start-up": commands.start_up(data, unit),

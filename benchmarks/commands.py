@@ -1,13 +1,14 @@
 """The features, and whole commands as a user types them."""
 
 import json
+import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -63,9 +64,27 @@ def stored_row(work: str, data: Path, yardstick: float, target: float, *options:
     yield in_yardsticks(work, (segment(hrf * 2) - segment(hrf)) / len(hrf), yardstick, target)
 
 
-def unet(data: Path, yardstick: float) -> Iterator[Figure]:
-    yield from model("unet", data, yardstick, 0.3)
-    yield from stored_row("unet, an HRF file to its whole row", data, yardstick, 1.3)
+def unet(data: Path, yardstick: float, lwnet: Sequence[Path]) -> Iterator[Figure]:
+    """`lwnet` may be that peer's networks for vessels and for their types, as ONNX files."""
+    [alone] = model("unet", data, yardstick, 0.3)
+    [whole] = stored_row("unet, an HRF file to its whole row", data, yardstick, 1.3)
+    yield from (alone, whole)
+    if lwnet:
+        for ours, networks, side in (alone, lwnet[:1], 512), (whole, lwnet, 1024):
+            theirs = sum(one_pass_seconds(network, side) for network in networks) / yardstick
+            detail = f"its networks alone take {theirs:.2f} yardsticks"
+            yield Figure(f"against LWNet at {side} px", theirs / ours.value, "x", at_least=2, detail=detail)
+
+
+def one_pass_seconds(network: Path, side: int) -> float:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
+    picture = np.random.default_rng(0).random((1, 3, side, side), np.float32)
+    return median_seconds(lambda: session.run(None, {session.get_inputs()[0].name: picture}))
 
 
 def cascade(data: Path, yardstick: float) -> Iterator[Figure]:
