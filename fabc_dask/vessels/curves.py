@@ -104,7 +104,8 @@ def runs(first: Positions, last: Positions) -> tuple[Positions, Positions]:
     """The indices from each `first` up or down to its `last`, end to end, and the `offsets` of the runs."""
     counts = np.abs(last - first) + 1
     starts, owners = offsets(counts), np.repeat(np.arange(len(counts)), counts)
-    return first[owners] + np.sign(last - first)[owners] * (np.arange(starts[-1]) - starts[owners]), starts
+    steps = np.arange(starts[-1], dtype=np.intp) - starts[owners]
+    return np.asarray(first[owners] + np.sign(last - first)[owners] * steps, np.intp), starts
 
 
 def sample(plane: np.ndarray, points: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:

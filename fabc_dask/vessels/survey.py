@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -129,12 +129,12 @@ class Survey:
                     values |= self._winding(mostly & chosen)
                     yield from ((Key(measure, vessels, name), value) for measure, value in values.items())
 
-    def _amounts(self, points: Flags, area: float) -> dict[str, float]:
+    def _amounts(self, points: Flags, area: float) -> dict[str, Any]:
         steps = self.graph.curves.steps[points]
         length, covered = steps.sum(), steps @ self.widths[points]
         return {"density": covered / area, "calibre_px": covered / length, "length_px": length}
 
-    def _winding(self, segments: Flags) -> dict[str, float]:
+    def _winding(self, segments: Flags) -> dict[str, Any]:
         chosen = segments & ~self.graph.in_disc & ~np.isnan(self.shapes.chords)
         arcs, (chords, squares, densities) = (
             self.graph.curves.lengths[chosen],

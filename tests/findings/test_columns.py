@@ -24,7 +24,7 @@ def test_the_manual_lists_every_column_as_it_is_declared():
         for group in groups.split()
         for column in getattr(columns, group)
     }
-    assert listed == {*columns.COLUMNS.values(), *columns.SEGMENT_COLUMNS}
+    assert listed == {*columns.COLUMNS.values(), *columns.SEGMENT_COLUMNS, *columns.DETAIL_MEASURES}
 
 
 if __name__ == "__main__":

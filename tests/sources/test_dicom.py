@@ -166,9 +166,16 @@ def test_a_refusal_gives_the_cause_and_nothing_from_the_header(read, data, cause
 
 @pytest.mark.parametrize(
     ("spacing", "microns"),
-    [([0.008, 0.008], 8), ([1, 1], None), ([0.008, 0.009], None), (0.008, None), (None, None)],
+    [
+        ([0.008, 0.008], 8),
+        ([1, 1], 1000),
+        ([0, 0], None),
+        ([0.008, 0.009], None),
+        (0.008, None),
+        (None, None),
+    ],
 )
-def test_a_pixel_size_counts_only_if_it_is_square_and_could_be_a_retinas(tmp_path, spacing, microns):
+def test_a_pixel_size_counts_only_if_it_is_square_and_positive(tmp_path, spacing, microns):
     (tmp_path / "a.dcm").write_bytes(dicom(EYE, "RGB", PixelSpacing=spacing))
     assert read_scaled_photograph(str(tmp_path / "a.dcm"))[1] == microns
 

@@ -23,7 +23,6 @@ _PALETTE = [*range(0x00281101, 0x00281104), *range(0x00281201, 0x00281204), *ran
 _OTHERS = ("SOPClassUID", "Modality", "PixelSpacing", "PixelData")
 _FUNCTIONAL_GROUPS = ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence")
 _DOCUMENTS = ("DOC", "KO", "PR", "SR")  # modalities
-_LARGEST_PIXEL_MM = 0.1
 _YBR = ("YBR_FULL", "YBR_FULL_422")
 _SPACES = ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR", "RGB", "YBR_ICT", "YBR_RCT", *_YBR)
 
@@ -49,8 +48,7 @@ def _pixel_size_um(dataset: pydicom.Dataset) -> float | None:
         height, width = map(float, next(filter(None, spacings), ()))
     except (TypeError, ValueError):
         return None
-    # Exporters write 1 mm for a spacing that they do not know.
-    return 1000 * width if 0 < width < _LARGEST_PIXEL_MM and abs(height / width - 1) < 0.01 else None
+    return 1000 * width if width > 0 and abs(height / width - 1) < 0.01 else None
 
 
 def _read(data: bytes) -> pydicom.Dataset:
