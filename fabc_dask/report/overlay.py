@@ -21,8 +21,7 @@ COLOURS = {
     "crossing": (255, 255, 255),
     "vessels": VESSEL_COLOUR,
     "left_out": (20, 20, 20),
-    "edges": (120, 240, 255),
-    **dict.fromkeys(("disc", "fovea", "zones"), (255, 255, 255)),
+    **dict.fromkeys(("disc", "fovea", "zones", "edges"), (255, 255, 255)),
 }
 MARK_NAMES = ("artery", "vein", "crossing", "vessels", "left_out")  # Of the marks from 1 up.
 

@@ -16,6 +16,7 @@ from fabc_dask.errors import FabcError
 from fabc_dask.review.finder import SOURCE, Finder
 from fabc_dask.review.server import ConflictError
 from fabc_dask.runtime.batch.tables import results_layout
+from fabc_dask.runtime.progress import logger
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.journal import Journal
 from fabc_dask.store.lease import REFRESHING, WRITING, latest_claim, running
@@ -109,6 +110,7 @@ class OpenResults:
         return None
 
     def _make_table(self) -> tuple[Any, PublishedRows]:
+        logger.info("the tables are missing or not up to date, so the rows are read from their records")
         self._ledger = ledger = Ledger(self.folder, SEGMENTED)
         table, cells, rows = (
             self.layout.table(ledger, self.reviews.follow(ledger)),
@@ -126,7 +128,7 @@ class Watched:
     def __init__(self, folder: Folder) -> None:
         self.folder, self.lock = folder, Lock()
         self._open: OpenResults | None = None
-        self._version: object = None
+        self._finished = -1
 
     def now(self) -> tuple[OpenResults, Status | None]:
         """The results, and the job that holds them, unless that only publishes reviews."""
@@ -142,10 +144,11 @@ class Watched:
     def _read(self) -> tuple[OpenResults, Status | None]:
         claim = latest_claim(self.folder, WRITING)
         job = running(claim)
-        version = (claim.number, job is None, self.folder.stamp(PUBLISHED), self.folder.stamp(PARQUET))
-        if self._open is None or (job is None and version != self._version):
-            self._open, self._version = OpenResults(self.folder, may_lag=job is not None), version
-        if job is None or job.command == REFRESHING:
+        is_free = job is None or job.command == REFRESHING
+        finished = claim.number - (job is not None)  # Only a job changes the rows.
+        if self._open is None or (is_free and finished != self._finished):
+            self._open, self._finished = OpenResults(self.folder, may_lag=not is_free), finished
+        if is_free:
             self._open.catch_up()
             return self._open, None
         return self._open, job

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from functools import cached_property
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -27,6 +28,18 @@ from fabc_dask.store.results import Results, png_key, read_mask
 from fabc_dask.store.reviews import Correction, Review
 from fabc_dask.store.segments import segment_bytes
 
+T = TypeVar("T")
+
+
+class once(Generic[T]):
+    """As `cached_property`, whose one lock in Python 3.11 would let only one photograph be read at a time."""
+
+    def __init__(self, method: Callable[[Any], T]) -> None:
+        self._method = method
+
+    def __get__(self, instance: object, _: type) -> T:
+        return vars(instance).setdefault(self._method.__name__, self._method(instance))
+
 
 class Case:
     """Each step is taken when it is needed. One that reads the photograph raises `ImageError` if that is gone
@@ -37,39 +50,39 @@ class Case:
         self.folder, self.layout, self.row, self._originals = folder, layout, row, originals
         self.diameter: float = row["values"]["fov_diameter"]
 
-    @cached_property
+    @once
     def original(self) -> Input:
         return self._originals.read(self.row)
 
-    @cached_property
+    @once
     def mask(self) -> Mask:
         return read_mask(self.folder, self.row)
 
-    @cached_property
+    @once
     def retina(self) -> Retina:
         """All that may be shown, without any vessels."""
         photograph, fov, _ = self.original
         return retina_only(photograph, np.zeros(photograph.shape[:2], bool), fov)
 
-    @cached_property
+    @once
     def fov(self) -> Mask:
         return find_fov(self.original.photograph) if self.original.fov is None else self.original.fov
 
-    @cached_property
+    @once
     def small(self) -> anatomy_retina.Retina:
         bright = self.layout.settings["bright_vessels"]
         return anatomy_retina.Retina.of(
             self.original.photograph, self.fov, self.diameter, bright_vessels=bright
         )
 
-    @cached_property
+    @once
     def anatomy(self) -> Anatomy:
         """The automatic one."""
         if not self.layout.definitions or NOT_FUNDUS in self.row["values"].get("quality_reasons", ""):
             return Anatomy(self.mask)
         return self.stored_anatomy or read_anatomy(self.small, self.mask)
 
-    @cached_property
+    @once
     def stored_anatomy(self) -> Anatomy | None:
         """None unless its PNGs are there as they were written."""
         values, planes = self.row["values"], dict[str, np.ndarray]()
@@ -92,7 +105,7 @@ class Case:
         side, centring = values.get("eye_side"), values.get("centring")
         return Anatomy(self.mask, planes.get("artery_vein"), disc, fovea, side, centring, centre)
 
-    @cached_property
+    @once
     def automatic(self) -> Drawing:
         return Drawing.of(self.anatomy)
 

@@ -6,6 +6,7 @@ import io
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,10 @@ class Edit(NamedTuple):
 def update_corrections(ledger: Ledger, layout: Results) -> None:
     """One that cannot be taken in or measured is named in a warning, and tried again by the next job."""
     reviews, originals = Reviews(ledger.folder).follow(ledger), Originals()
-    rows = {row["id"]: row for some in (reviews.rows(ledger), ledger.select(_HAS_EDITS)) for row in some}
+    with_history = (
+        row for row in reviews.rows(ledger) if row["status"] == "ok" and reviews.of(row).latest("correction")
+    )
+    finished = list({row["id"]: row for row in chain(with_history, ledger.select(_HAS_EDITS))}.values())
 
     def update(row: Row) -> Correction | None:
         review = reviews.of(row)
@@ -51,7 +55,7 @@ def update_corrections(ledger: Ledger, layout: Results) -> None:
             logger.warning("the correction of %s is not measured: %s", row["name"], error)
             return None
 
-    finished, count = [row for row in rows.values() if row["status"] == "ok"], 0
+    count = 0
     if not finished:
         return
     with progress("corrections", len(finished)) as advance:

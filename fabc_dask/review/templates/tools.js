@@ -120,5 +120,7 @@ function wireTools() {
   onPress("delete", () => correctChosen("erased", false));
   onPress("not-in-view", () => correct({action: tool, [tool]: null}));
   onPress("undo", () => correct({action: "undo"}));
-  onPress("automatic", () => correct({action: "automatic"}));
+  // It is also the way out of a correction whose file is damaged, which keeps the photograph from being shown.
+  const reopen = isSaved => isSaved && show(wanted = null);
+  onPress("automatic", () => shown?.problem ? save("correct", () => ({edit: {action: "automatic"}})).then(reopen) : correct({action: "automatic"}));
 }

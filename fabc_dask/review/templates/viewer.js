@@ -86,7 +86,7 @@ function drawPhotograph() {
   for (const button of all("#reasons button")) button.ariaPressed = button.value === marks.decision_reason;
   for (const button of all("#tools button, #not-in-view")) button.ariaDisabled = !canCorrect();
   byId("undo").ariaDisabled = !canCorrect() || !shown.can_undo;
-  byId("automatic").ariaDisabled = !canCorrect() || !marks.corrected;
+  byId("automatic").ariaDisabled = Boolean(shown.locked) || !marks.corrected;
   byId("layer").replaceWith(Object.assign(shown.layer ?? new Image(), {id: "layer"}));
   drawNumbers();
   drawTool();
