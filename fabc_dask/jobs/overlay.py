@@ -10,10 +10,11 @@ import numpy as np
 
 from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.findings.retina import NO_RETINA
+from fabc_dask.report import explanation
 from fabc_dask.report.overlay import overlay
 from fabc_dask.runtime.batch.inputs import Originals
 from fabc_dask.runtime.batch.selection import matching_rows, where_selectors
-from fabc_dask.runtime.batch.tables import results_layout
+from fabc_dask.runtime.batch.tables import results_layout, why_outdated
 from fabc_dask.runtime.case import Case
 from fabc_dask.runtime.progress import logger, progress
 from fabc_dask.runtime.review import DRAWING_THREADS, named_rows, open_rows
@@ -29,7 +30,7 @@ from fabc_dask.store.settings import segmentation_settings
 
 @command(says=lambda paths, _: "\n".join(paths))
 def draw_overlays(
-    results: InputFolder, sources: RowNames = (), *, where: Conditions | None = None
+    results: InputFolder, sources: RowNames = (), *, where: Conditions | None = None, explain: bool = False
 ) -> Written:
     """Draw what was measured on each photograph, in the results' folder `overlays`.
 
@@ -44,6 +45,8 @@ def draw_overlays(
     where : dict, optional
         The rows that have this value in this column, in any letter case. Of several values for one
         column, any will do. Several columns must all match.
+    explain : bool
+        Draw instead how CRAE and CRVE came about: the zones, the chosen vessels and their edges.
 
     Returns
     -------
@@ -60,6 +63,8 @@ def draw_overlays(
     """
     folder, selectors = Folder.at(results), where_selectors(where or {})
     layout, originals = results_layout(segmentation_settings(folder)), Originals()
+    if explain and (why := why_outdated(folder, layout)):
+        raise FabcError(why)
     ledger, reviews = open_rows(folder)
     named = [row["name"] for row in named_rows(ledger, sources)]
     matching = matching_rows(layout.table(ledger, reviews), selectors, column_key) if selectors else ledger
@@ -72,7 +77,12 @@ def draw_overlays(
             case, review = Case(folder, layout, row, originals), reviews.of(row)
             if not case.retina.area.any():
                 logger.warning("%s: %s, so its picture is black", row["name"], NO_RETINA)
-            picture = overlay(case.retina, case.drawing(review, review.correction))
+            drawing = case.drawing(review, review.correction)
+            if explain:
+                anatomy, measurements, _ = case.examine(drawing)
+                picture = explanation.explain(case.retina, anatomy, measurements)
+            else:
+                picture = overlay(case.retina, drawing)
             write_png(folder, overlay_key(row["name"]), np.ascontiguousarray(picture[..., ::-1]))
         except ImageError as error:
             return error

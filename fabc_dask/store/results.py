@@ -149,6 +149,11 @@ class Results(Layout):
         return self.settings.get("definitions")
 
     @property
+    def has_copies(self) -> bool:
+        """Whether the folder `corrected` is ours. Format 1's measurements allow no correction."""
+        return self.has_masks and bool(self.definitions or not self.settings["measurements"])
+
+    @property
     def png_columns(self) -> list[str]:
         """Those that every finished row has."""
         return [column for column in dtypes(PATHS) if self.settings.get(PNG_FOLDERS[column])]
@@ -277,9 +282,9 @@ class Results(Layout):
         pictures = [*(png_key(column, name) for column in self.png_columns), overlay_key(name)]
         pictures += [png_key(column, name) for column in self.anatomy_columns]
         pictures += [
-            *(corrected.copy_key(column, file_name(name)) for column in corrected.COPIES),
-            _aside_key(file_name(name)),
+            corrected.copy_key(column, file_name(name)) for column in corrected.COPIES if self.has_copies
         ]
+        pictures += [_aside_key(file_name(name))]
         return [segments.key(slot), *([MASK.file(slot), *pictures] if self.has_masks else ())]
 
     def erase(self, folder: Folder, row: Row) -> None:
@@ -350,7 +355,8 @@ class Results(Layout):
     def publish(self, ledger: Ledger) -> None:
         folder, reviews = ledger.folder, Reviews(ledger.folder).follow(ledger)
         reviews.compact()
-        corrected.write_copies(ledger, reviews, self)
+        if self.has_copies:
+            corrected.write_copies(ledger, reviews, self)
         table = self.table(ledger, reviews)
         is_ascii = table.is_ascii() and reviews.is_ascii()
         if self.settings["segments"]:

@@ -34,6 +34,13 @@ def test_reviews_reach_every_table_and_the_automatic_result_stays(made, study, r
         assert (table.at[A, "corrected"], table.at[A, "vessel_density"]) == ("mask", reviewed)
     assert csv.at[B, "decision_note"] == "'=Zoë"
     assert reviewed < before.at[A, "vessel_density"]
+    details = pd.read_parquet(study.out / "details.parquet").query("region == 'field' and vessels == 'all'")
+    assert details.set_index("source").at[A, "density"] == pytest.approx(reviewed, rel=1e-5)
+    lengths = [
+        pd.read_csv(root / "results/segments.csv").groupby("source")["length_px"].sum()
+        for root in (made[1], study.root)
+    ]
+    assert (lengths[1] < lengths[0]).tolist() == [True, False, False]
     assert study.table().loc[C].equals(before.loc[C])
     automatic = cv2.imread(study.out / before.at[A, "mask"])
     assert automatic[120:180, 200:400].any()
@@ -160,6 +167,7 @@ def test_overlay_draws_all_rows_or_those_that_match_as_they_are_corrected(study,
     [path] = draw_overlays(study.out, where={"Decision": "ACCEPTED"})
     tinted = (cv2.imread(path) != cv2.imread(study.archive / "a.png")).any(axis=2)
     assert (tinted[120:180, 200:400].any(), tinted[400:500, 200:400].any()) == (False, True)
+    assert cv2.imread(*draw_overlays(study.out, A, explain=True)).shape[1] > 1000
     (study.archive / "b.png").unlink()
     drawn = draw_overlays(study.out)
     assert (len(drawn), [B in line for line in drawn.failures]) == (2, [True])
