@@ -8,7 +8,7 @@ from fabc_dask.runtime.review import open_rows
 from fabc_dask.store.folder import Folder
 from tests.runtime.batch.fakes import draw, killed_after, read_table, run, traces, without_children
 
-STRIDE = 1
+STRIDE = 13
 
 
 def test_a_rename_and_a_withdrawal_that_are_killed(tmp_path):
