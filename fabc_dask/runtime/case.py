@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -28,18 +27,6 @@ from fabc_dask.store.results import Results, png_key, read_mask
 from fabc_dask.store.reviews import Correction, Review
 from fabc_dask.store.segments import segment_bytes
 
-T = TypeVar("T")
-
-
-class once(Generic[T]):
-    """As `cached_property`, whose one lock in Python 3.11 would let only one photograph be read at a time."""
-
-    def __init__(self, method: Callable[[Any], T]) -> None:
-        self._method = method
-
-    def __get__(self, instance: object, _: type) -> T:
-        return vars(instance).setdefault(self._method.__name__, self._method(instance))
-
 
 class Case:
     """Each step is taken when it is needed. One that reads the photograph raises `ImageError` if that is gone
@@ -50,39 +37,39 @@ class Case:
         self.folder, self.layout, self.row, self._originals = folder, layout, row, originals
         self.diameter: float = row["values"]["fov_diameter"]
 
-    @once
+    @cached_property
     def original(self) -> Input:
         return self._originals.read(self.row)
 
-    @once
+    @cached_property
     def mask(self) -> Mask:
         return read_mask(self.folder, self.row)
 
-    @once
+    @cached_property
     def retina(self) -> Retina:
         """All that may be shown, without any vessels."""
         photograph, fov, _ = self.original
         return retina_only(photograph, np.zeros(photograph.shape[:2], bool), fov)
 
-    @once
+    @cached_property
     def fov(self) -> Mask:
         return find_fov(self.original.photograph) if self.original.fov is None else self.original.fov
 
-    @once
+    @cached_property
     def small(self) -> anatomy_retina.Retina:
         bright = self.layout.settings["bright_vessels"]
         return anatomy_retina.Retina.of(
             self.original.photograph, self.fov, self.diameter, bright_vessels=bright
         )
 
-    @once
+    @cached_property
     def anatomy(self) -> Anatomy:
         """The automatic one."""
         if not self.layout.definitions or NOT_FUNDUS in self.row["values"].get("quality_reasons", ""):
             return Anatomy(self.mask)
         return self.stored_anatomy or read_anatomy(self.small, self.mask)
 
-    @once
+    @cached_property
     def stored_anatomy(self) -> Anatomy | None:
         """None unless its PNGs are there as they were written."""
         values, planes = self.row["values"], dict[str, np.ndarray]()
@@ -105,7 +92,7 @@ class Case:
         side, centring = values.get("eye_side"), values.get("centring")
         return Anatomy(self.mask, planes.get("artery_vein"), disc, fovea, side, centring, centre)
 
-    @once
+    @cached_property
     def automatic(self) -> Drawing:
         return Drawing.of(self.anatomy)
 

@@ -154,7 +154,8 @@ def hold(folder: Folder, kind: str, command: str, ticket: str | None = None) -> 
         status.state = "cancelled"
         raise
     except Exception as error:
-        status.state, status.message = "failed", scrub(str(error)) or type(error).__name__
+        said = "" if command == "remove" else scrub(str(error))  # It may name somebody who has withdrawn.
+        status.state, status.message = "failed", said or type(error).__name__
         raise
     except BaseException:
         status.state = "interrupted"

@@ -94,6 +94,8 @@ def test_a_changed_photograph_sets_its_review_aside_until_it_is_back(study, revi
 def test_a_withdrawal_takes_its_reviews_and_leaves_the_others(study, reviewed):
     digests = study.table()["digest"]
     remove(study.out, B)
+    with pytest.raises(FabcError, match="has no row"):
+        remove(study.out, B)
     assert not traces(study.out, "blurred", "=Zo", "b.png", digests[B])
     assert study.table().at[A, "vessel_density"] == reviewed
     remove(study.out, where={"decision": "accepted"})
