@@ -20,15 +20,15 @@ from fabc_dask.review.server import Content
 from fabc_dask.store.png import png_bytes
 
 THUMBNAIL_SIDE, LARGE_PIXELS = 360, 4_000_000
-SEGMENT_CELLS = (
-    "type",
-    "calibre_px",
-    "calibre_um",
-    "zone_b_calibre_px",
-    "length_px",
-    "tortuosity",
-    "branching_angle",
-)
+SEGMENT_TITLES = {
+    "type": "Type",
+    "calibre_px": "Calibre (px)",
+    "calibre_um": "Calibre (µm)",
+    "zone_b_calibre_px": "Calibre in zone B (px)",
+    "length_px": "Length (px)",
+    "tortuosity": "Tortuosity",
+    "branching_angle": "Branching angle (°)",
+}
 
 
 def picture(retina: Retina) -> Content:
@@ -86,11 +86,13 @@ def segments(sheet: Sheet) -> list[dict[str, Any]]:
             dict(zip(SEGMENT.names or (), values, strict=True)),
         )
         record["calibre_um"] = record["calibre_px"] * pixel_size
-        cells = {name: record[name] for name in SEGMENT_CELLS if record[name] == record[name]}  # Not NaN.
+        cells = {name: record[name] for name in SEGMENT_TITLES if record[name] == record[name]}  # Not NaN.
         return {
             "line": points[own][is_shown[own]].tolist(),
             "edges": _path(edges[own, 0]) + _path(edges[own, 1]),
-            "cells": [(name, cell) for name, cell in cells.items() if cell not in ("", np.inf)],
+            "cells": [
+                (SEGMENT_TITLES[name], cell) for name, cell in cells.items() if cell not in ("", np.inf)
+            ],
             "width": cells.get("calibre_px", 0),
             **{name: record[name] for name in ("type", "parent", "zone_b")},
         }

@@ -34,6 +34,7 @@ FIRST_MEASUREMENTS = (
     "quality_score",
 )
 GIVEN_SHOWN = 4
+TITLES = {"zone_b_reason": "Why no AVR"}
 
 
 def present(results: OpenResults, names: tuple[str, ...]) -> list[str]:
@@ -60,15 +61,13 @@ def describe(results: OpenResults) -> dict[str, Any]:
 
 
 def _column(name: str, declared: Column | None) -> dict[str, Any]:
-    has_heading = declared is not None and bool(declared.heading)
+    if declared is None:
+        return {"name": name, "title": name, "places": None, "numeric": False, "meaning": "From the manifest"}
+    plain_title = TITLES.get(name, name.replace("_", " ").capitalize())
     return {
         "name": name,
-        "title": declared.title
-        if declared and has_heading
-        else name.replace("_", " ").capitalize()
-        if declared
-        else name,
-        "places": declared.places if declared and has_heading else None,
-        "numeric": declared is not None and declared.dtype != "string",
-        "meaning": declared.meaning.replace("`", "") if declared else "From the manifest",
+        "title": declared.title if declared.heading else plain_title,
+        "places": declared.places if declared.heading else None,
+        "numeric": declared.dtype != "string",
+        "meaning": declared.meaning.replace("`", ""),
     }

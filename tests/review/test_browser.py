@@ -75,7 +75,7 @@ def test_finding_and_deciding_with_the_keyboard_on_a_laptop(study, server):
         expect(names).to_have_text([A, D])
         tab.fill("#search", "")
         tab.locator("#counts [data-column=decision] button").press("Enter")
-        expect(tab.locator("#conditions")).to_contain_text("decision = (empty)")
+        expect(tab.locator("#conditions")).to_contain_text("decision = (undecided)")
         expect(names).to_have_count(4)
 
         tab.locator("#begin").press("Enter")

@@ -4,6 +4,7 @@ let browsing = new AbortController();
 const thumbnails = new Map();
 
 const filterBy = where => go({where: where.length ? JSON.stringify(where) : "", page: ""});
+const emptyLabel = name => name === "decision" ? "(undecided)" : "(empty)";
 const isCondition = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 function toggleCondition(condition) {
@@ -24,7 +25,7 @@ async function showBrowser(state) {
   for (const button of all("[data-view]")) button.ariaPressed = button.dataset.view === (state.view ?? "");
   for (const box of all("#chooser input")) box.checked = state.columns.includes(box.value);
   refill(byId("conditions"), query.where.map(condition =>
-    focusable(make("button", {onclick: () => toggleCondition(condition)}, `${condition[0]} ${condition[1]} ${condition[2] || "(empty)"}`), condition)));
+    focusable(make("button", {onclick: () => toggleCondition(condition)}, `${condition[0]} ${condition[1]} ${condition[2] || emptyLabel(condition[0])}`), condition)));
 
   const columns = [...new Set([...state.columns, query.sort, ...query.where.map(([name]) => name)])].filter(name => name !== "source");
   byId("browse").ariaBusy = true;
@@ -49,7 +50,7 @@ function counts({name, labels, others}, {matching}, {query, against}) {
   const buttons = labels.map(([label, count, rest]) => {
     const condition = [name, "=", label];
     const button = make("button", {onclick: () => toggleCondition(condition), ariaPressed: query.where.some(each => isCondition(each, condition)), title: label},
-      make("span", {className: label ? "" : "quiet"}, label || "(empty)"), make("b", {}, figure(count)), ...against ? [make("small", {title: "Among the rest"}, figure(rest))] : []);
+      make("span", {className: label ? "" : "quiet"}, label || emptyLabel(name)), make("b", {}, figure(count)), ...against ? [make("small", {title: "Among the rest"}, figure(rest))] : []);
     button.style.setProperty("--share", `${100 * count / (matching || 1)}%`);
     return focusable(button, condition);
   });
@@ -129,15 +130,16 @@ function drawGallery({rows, opened}, columns, {query, drawn}, signal) {
         image => picture.replaceChildren(thumbnails.set(key, image).get(key)), error => signal.aborted || picture.replaceChildren(error.message)));
       watcher.observe(picture);
     }
-    const sorted = make("small", {title: query.sort}, cellText(query.sort, cells[columns.indexOf(query.sort)]));
-    return linkTo(source, {className: "card"}, picture, make("b", {}, source), make("p", {}, ...badges(marks), sorted));
+    const cut = source.lastIndexOf("/") + 1, sorted = make("small", {title: query.sort}, cellText(query.sort, cells[columns.indexOf(query.sort)]));
+    return linkTo(source, {className: "card", title: source}, picture, make("b", {}, make("small", {}, source.slice(0, cut)), source.slice(cut)), make("p", {}, ...badges(marks), sorted));
   }));
 }
 
 function wireBrowser() {
   for (const select of all(".every-column")) select.append(...TABLE.columns.map(({name, meaning}) => make("option", {value: name, title: meaning}, name)));
   byId("chooser").lastChild.append(...TABLE.columns.slice(1).map(({name, meaning}) => make("label", {title: meaning}, make("input", {type: "checkbox", value: name}), ` ${name}`)));
-  byId("chooser").onchange = () => go({columns: JSON.stringify(all("#chooser :checked").map(box => box.value))}, "replaceState");
+  byId("chooser").onchange = ({target: {value, checked}}) =>
+    go({columns: JSON.stringify([...readState().columns.filter(name => name !== value), ...checked ? [value] : []])}, "replaceState");
   addEventListener("click", event => byId("chooser").open &&= byId("chooser").contains(event.target));
   let typing;
   byId("search").oninput = () => {

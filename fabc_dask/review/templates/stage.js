@@ -1,5 +1,6 @@
 // Zoom and pan, by wheel, drag and pinch. Points are in the photograph's pixels, with (0, 0) in the middle of the first.
-const MOST_ZOOM = 24, CLICK_SLACK = 5, LEGEND_HEIGHT = 40;
+const MOST_ZOOM = 24, CLICK_SLACK = 5;
+const legendHeight = () => byId("layers").offsetHeight + 8;
 
 class Stage {
   x = 0; y = 0; scale = 1; isFitted = true;
@@ -51,7 +52,7 @@ class Stage {
     const [left, top, width, height] = this.box;
     this.scale = this.#fittedScale();
     this.x = this.element.clientWidth / 2 - (left + width / 2) * this.scale;
-    this.y = (this.element.clientHeight - LEGEND_HEIGHT) / 2 - (top + height / 2) * this.scale;
+    this.y = (this.element.clientHeight - legendHeight()) / 2 - (top + height / 2) * this.scale;
     this.#draw(true);
   }
 
@@ -76,7 +77,7 @@ class Stage {
   }
 
   #fittedScale() {
-    return Math.max(1e-3, .98 * Math.min(this.element.clientWidth / this.box[2], (this.element.clientHeight - LEGEND_HEIGHT) / this.box[3]));
+    return Math.max(1e-3, .98 * Math.min(this.element.clientWidth / this.box[2], (this.element.clientHeight - legendHeight()) / this.box[3]));
   }
 
   #draw(isFitted = false) {

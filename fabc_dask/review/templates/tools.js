@@ -3,6 +3,7 @@ const REACH = 14;  // How many screen pixels a click may miss by.
 let tool = "select", paint = "artery", chosen = null;
 
 const brushWidth = () => Number(byId("size").value) * Math.max(1, Math.round(stage.box[2] / 1000));
+const swapped = ({type}) => type === "artery" ? "vein" : "artery";
 const canCorrect = () => shown && !shown.problem && !shown.locked;
 
 function drawTool() {
@@ -25,9 +26,11 @@ function choose(number, point) {
   chosen = segment ? {number, point, revision: shown.revisions.correction} : null;
   byId("vessel").hidden = !segment;
   byId("vessel-hint").hidden = Boolean(segment);
-  setPath("segment", segment && linePath(segment.line));
+  for (const id of ["segment-rim", "segment"]) setPath(id, segment && linePath(segment.line));
   setPath("branch", segment && branchOf(number).map(each => linePath(shown.segments[each].line)).join(""));
   if (!segment) return;
+  byId("segment").style.stroke = `var(--${segment.type || "vessels"})`;
+  byId("swap").firstElementChild.textContent = swapped(segment);
   byId("vessel").firstElementChild.replaceChildren(...segment.cells.flatMap(([name, cell]) => [make("dt", {}, name), make("dd", {}, cellText(null, cell) || "–")]));
 }
 
@@ -69,8 +72,7 @@ async function correct(edit) {
 
 function correctChosen(mark, isWholeBranch) {
   if (!chosen || !shown) return;
-  const swapped = shown.segments[chosen.number].type === "artery" ? "vein" : "artery";
-  correct({action: "segments", segments: isWholeBranch ? branchOf(chosen.number) : [chosen.number], revision: chosen.revision, mark: mark ?? swapped});
+  correct({action: "segments", segments: isWholeBranch ? branchOf(chosen.number) : [chosen.number], revision: chosen.revision, mark: mark ?? swapped(shown.segments[chosen.number])});
 }
 
 function beginStroke(start) {

@@ -50,6 +50,7 @@ async function showViewer({photograph: source}) {
 function leaveViewer() {
   wanted = shown = ahead = null;
   trail.length = 0;
+  byId("last").textContent = "";
 }
 
 // The segments take a measurement, so they come after the pixels.
@@ -160,6 +161,7 @@ async function decide(decision, reason = "") {
   photograph.isDeciding = true;
   const isSaved = await save("decide", () => ({decision, reason, note}));
   photograph.isDeciding = false;
+  if (isSaved) byId("last").textContent = decision && `${photograph.source.split("/").at(-1)} was ${decision}`;
   if (isSaved && decision && shown === photograph) step(photograph.around.next ?? "");
 }
 
