@@ -22,7 +22,7 @@ from benchmarks.yardstick import seconds
 from fabc_dask.runtime.review import write_report
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger
-from fabc_dask.store.results import PARQUET, REPORT, SEGMENTED
+from fabc_dask.store.result_files import PARQUET, REPORT, SEGMENTED
 from tests.browser import browser_tab
 
 OPENED, WRITTEN, PIECE = 100_000, 2_000_000, 100_000

@@ -23,7 +23,7 @@ import pyarrow.parquet
 import fabc_dask
 from benchmarks.table import Figure
 from fabc_dask.store.published import PUBLISHED, ROWS_PER_GROUP
-from fabc_dask.store.results import PARQUET
+from fabc_dask.store.result_files import PARQUET
 from tests.browser import browser_tab
 from tests.review.killing import lost_edits
 

@@ -20,7 +20,7 @@ from fabc_dask.store.folder import Folder
 from fabc_dask.store.models import model_bytes
 from fabc_dask.store.png import write_png
 from fabc_dask.store.records import write_table
-from fabc_dask.store.results import png_key
+from fabc_dask.store.result_files import png_key
 from fabc_dask.tuning.study import assess_images, fit_folds
 
 FOLDS, SCORES, SUMMARY, ROC, MODELS = "folds.csv", "scores.csv", "summary.json", "roc.png", "models"

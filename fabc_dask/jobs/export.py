@@ -14,7 +14,7 @@ from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import InputFolder, OutputFolder, RowNames
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ome import Label, write_ome_zarr
-from fabc_dask.store.results import file_name
+from fabc_dask.store.result_files import file_name
 
 FOVEA_SPOT = 0.02  # The diameter of its mark, as a share of the picture's shorter side.
 

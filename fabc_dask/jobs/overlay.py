@@ -24,7 +24,7 @@ from fabc_dask.sources.listing.manifest import column_key
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Row
 from fabc_dask.store.png import write_png
-from fabc_dask.store.results import overlay_key
+from fabc_dask.store.result_files import overlay_key
 from fabc_dask.store.settings import segmentation_settings
 
 

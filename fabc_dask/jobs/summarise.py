@@ -20,7 +20,7 @@ from fabc_dask.settings.command import command
 from fabc_dask.settings.kinds import Columns, InputFolder, Load
 from fabc_dask.sources.listing.manifest import column_key
 from fabc_dask.store.folder import Folder
-from fabc_dask.store.results import PARQUET
+from fabc_dask.store.result_files import PARQUET
 from fabc_dask.store.settings import read_settings
 from fabc_dask.store.spreadsheet import byte_order_mark, csv_part
 from fabc_dask.store.summary import SUMMARY, check_summary_is_ours, remove_summary, write_summary

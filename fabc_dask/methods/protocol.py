@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,6 @@ from fabc_dask.boosting.executor import Executor, Handle
 
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
-Fitted = TypeVar("Fitted")
 # None leaves each photograph at its own scale. TOML has no null, so that is also spelt "native".
 Diameter = Annotated[float | None, BeforeValidator(lambda value: None if value == "native" else value)]
 
@@ -70,7 +69,7 @@ class Training(Protocol):
     def each(self, function: Callable[..., Any], seed: Sequence[int], description: str) -> list[Handle]:
         """For the images at `positions`, `function(photograph, fov, label, generator)` at their own size."""
 
-    def by_fold(self, fit: Callable[[Training], Fitted]) -> Iterator[Fitted]:
+    def by_fold[Fitted](self, fit: Callable[[Training], Fitted]) -> Iterator[Fitted]:
         """Call `fit` with a training of each fold alone, as many at once as keep the workers busy."""
 
     def progress(self, description: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:

@@ -1,9 +1,7 @@
 """The layers of a U-Net, written once for the code that trains it and the code that runs it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
-
-Planes = TypeVar("Planes")
+from typing import NamedTuple, Protocol
 
 # Every plane is bytes. A hidden byte b stands for b / 32, an input byte for (b - 128) / 32, and an output
 # byte for (b - 128) / 8. Training clips to the same range, so nothing is left to calibrate.
@@ -28,7 +26,7 @@ class Convolution(NamedTuple):
         return (self.size - 1) // 2
 
 
-class Operations(Protocol[Planes]):
+class Operations[Planes](Protocol):
     def convolve(self, planes: Planes, layer: Convolution) -> Planes: ...
 
     def merge(self, coarse: Planes, fine: Planes) -> Planes:
@@ -56,7 +54,7 @@ class Layout:
         """The margin that a tile needs, if its edges lie on multiples of the stride."""
         return 4 * self.stride
 
-    def apply(self, planes: Planes, operations: Operations[Planes]) -> tuple[Planes, Planes]:
+    def apply[Planes](self, planes: Planes, operations: Operations[Planes]) -> tuple[Planes, Planes]:
         """The last hidden layer and the head."""
         convolve, levels = operations.convolve, []
         for level, (before, width) in enumerate(zip((self.inputs, *self.widths), self.widths, strict=False)):

@@ -8,7 +8,7 @@ from fabc_dask.findings.columns import COLUMNS, REVIEWED, Column
 from fabc_dask.report.review_page import read_passed_over
 from fabc_dask.review.results import OpenResults
 from fabc_dask.store import urls
-from fabc_dask.store.results import PASSED_OVER
+from fabc_dask.store.result_files import PASSED_OVER
 from fabc_dask.vessels.equivalents import ZONES
 
 COUNTED = ("status", "quality", "decision", "corrected")

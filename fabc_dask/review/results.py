@@ -22,7 +22,7 @@ from fabc_dask.store.journal import Journal
 from fabc_dask.store.lease import REFRESHING, WRITING, latest_claim, running
 from fabc_dask.store.ledger import Ledger, Row
 from fabc_dask.store.published import PUBLISHED, Marks, PublishedRows, snapshot, write_published
-from fabc_dask.store.results import PARQUET, SEGMENTED
+from fabc_dask.store.result_files import PARQUET, SEGMENTED
 from fabc_dask.store.reviews import Reviews
 from fabc_dask.store.settings import segmentation_settings
 from fabc_dask.store.spreadsheet import write_parquet

@@ -8,12 +8,11 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from itertools import islice
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-Item = TypeVar("Item")
 
 TICK_SECONDS = 0.5
 RECOUNT_SECONDS = 2.0
@@ -43,7 +42,7 @@ class Window:
     def width(self) -> int:
         return self._per_thread * self.threads + self._spare
 
-    def map(
+    def map[Item](
         self, submit: Callable[[Item], Future], items: Iterable[Item]
     ) -> Generator[tuple[Item, Future], None, None]:
         """Yield each item with its future as that ends, in a result or an error.

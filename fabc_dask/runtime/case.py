@@ -23,7 +23,8 @@ from fabc_dask.store.details import packed
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Row
 from fabc_dask.store.png import is_sealed
-from fabc_dask.store.results import Results, png_key, read_mask
+from fabc_dask.store.result_files import png_key, read_mask
+from fabc_dask.store.results import Results
 from fabc_dask.store.reviews import Correction, Review
 from fabc_dask.store.segments import segment_bytes
 

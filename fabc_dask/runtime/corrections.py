@@ -21,7 +21,8 @@ from fabc_dask.sources.decode.labels import vessels_in
 from fabc_dask.store import corrected, png
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger, Row
-from fabc_dask.store.results import Results, file_name, png_key
+from fabc_dask.store.result_files import file_name, png_key
+from fabc_dask.store.results import Results
 from fabc_dask.store.reviews import Correction, Review, Reviews
 
 CORRECTABLE = ("mask", "label", "artery_vein", "disc")  # In the order in which their edits are applied.

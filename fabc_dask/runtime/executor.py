@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from fabc_dask.boosting.executor import SerialExecutor, Sum
 from fabc_dask.runtime.bounded import Window
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 # Up to this many shards, one hop to the client is quicker than a tree.
 MOST_SHARDS_WITHOUT_TREE = 8
 
-Item = TypeVar("Item")
-
 
 def new_key(name: str) -> str:
     return f"{name.lower()}-{uuid.uuid4().hex}"
@@ -34,7 +32,7 @@ def send(client: Client, value: Any) -> Future:
     return client.submit(lambda: value, key=new_key("sent"))
 
 
-def finished(
+def finished[Item](
     ended: Iterable[tuple[Item, Future]], advance: Callable[[int], object] = bool
 ) -> Iterator[tuple[Item, Future]]:
     """Raise a task's error, but leave its result on the worker."""

@@ -18,7 +18,7 @@ from fabc_dask.runtime.progress import logger
 from fabc_dask.store.corrected import kept_marks
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger, Row
-from fabc_dask.store.results import PARQUET, PASSED_OVER, REPORT, SEGMENTED, read_mask
+from fabc_dask.store.result_files import PARQUET, PASSED_OVER, REPORT, SEGMENTED, read_mask
 from fabc_dask.store.reviews import Reviews
 from fabc_dask.store.settings import segmentation_settings
 

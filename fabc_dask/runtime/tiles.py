@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Sequence
 from functools import cache, partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from fabc_dask.runtime.bounded import Window
 
 Chunks = int | tuple[int | Sequence[int], int | Sequence[int]]
-Key = TypeVar("Key")
 
 
 class Loaded(NamedTuple):
@@ -56,7 +55,7 @@ class ImageWork(ABC):
         """The result for the image."""
 
 
-def map_images(
+def map_images[Key](
     window: Window, keys: Collection[Key], work_of: Callable[[Key], tuple[ImageWork, Method]]
 ) -> Generator[tuple[Key, Future], None, None]:
     """Yield each key with its finished future. With fewer images than threads, an image's tiles spread."""

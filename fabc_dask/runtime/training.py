@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from distributed import Future
 
-from fabc_dask.methods.protocol import Chooser, Fitted, Method
+from fabc_dask.methods.protocol import Chooser, Method
 from fabc_dask.runtime.bounded import TICK_SECONDS
 from fabc_dask.runtime.executor import DaskExecutor, finished, new_key, send
 from fabc_dask.runtime.images import on_image, unread
@@ -69,13 +69,14 @@ class ClusterTraining:
             done = dict(finished(self.executor.window(advance).map(submit, self.positions), advance))
         return [done[i] for i in self.positions]
 
-    def by_fold(self, fit: Callable[[Any], Fitted]) -> Iterator[Fitted]:
+    def by_fold[Fitted](self, fit: Callable[[Any], Fitted]) -> Iterator[Fitted]:
         """Each fold is driven by a thread here. One more than the workers' threads leaves none idle."""
         if len(self.held_out) == 1:
             yield fit(self)
             return
         stop, window = threading.Event(), self.executor.window()
-        waiting, started = deque(self.held_out), deque[futures.Future[Fitted]]()
+        waiting = deque(self.held_out)
+        started: deque[futures.Future[Fitted]] = deque()
         with self.progress("Fitting folds", len(waiting)) as advance, futures.ThreadPoolExecutor(64) as pool:
             try:
                 while waiting or started:

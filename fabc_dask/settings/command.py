@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import UnionType
-from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from annotated_types import BaseMetadata
 
@@ -18,8 +18,6 @@ from fabc_dask.runtime.cluster import Cluster
 from fabc_dask.settings.catalogue import declared
 from fabc_dask.settings.kinds import PYTHON_ONLY, Option, Role
 
-P = ParamSpec("P")
-T = TypeVar("T")
 DEEPEST = 16
 
 
@@ -98,7 +96,7 @@ class Command:
         return self.function(**settings, **{name: offered[name] for name in offered.keys() & self.parameters})
 
 
-def command(
+def command[**P, T](
     *,
     says: Callable[[Any, Mapping[str, Any]], object] = lambda result, _: result,
     json: bool = False,

@@ -25,7 +25,7 @@ from fabc_dask.store.reviews import Correction, Review, Reviews
 from fabc_dask.store.spreadsheet import csv_bytes
 
 if TYPE_CHECKING:
-    from fabc_dask.store.results import Results
+    from fabc_dask.store.result_tables import ResultTables
 
 CORRECTED = "corrected"
 LABELS = f"{CORRECTED}/labels.csv"
@@ -83,7 +83,7 @@ def is_outdated(correction: Correction, settings: Mapping[str, Any], row: Row) -
     return "basis" in correction and correction["basis"] != basis(settings, row)
 
 
-def reviewed_values(reviews: Reviews, row: Row, layout: Results) -> dict[str, Any]:
+def reviewed_values(reviews: Reviews, row: Row, layout: ResultTables) -> dict[str, Any]:
     """What a table lays over a row's automatic values."""
     values: dict[str, Any] = {}
     if "values" in row and (review := reviews.of(row)).entries:
@@ -130,7 +130,7 @@ def edited_copies(folder: Folder, review: Review, file: str) -> dict[str, bytes]
     return edited
 
 
-def write_copies(ledger: Ledger, reviews: Reviews, layout: Results) -> None:
+def write_copies(ledger: Ledger, reviews: Reviews, layout: ResultTables) -> None:
     """Bring the folder `corrected` up to date, with a manifest of its labels for `fabc ingest`."""
     import pandas as pd
 
@@ -153,7 +153,7 @@ def write_copies(ledger: Ledger, reviews: Reviews, layout: Results) -> None:
         folder.remove(LABELS)
 
 
-def _copy(folder: Folder, review: Review, row: Row, layout: Results) -> None:
+def _copy(folder: Folder, review: Review, row: Row, layout: ResultTables) -> None:
     file, entry, copied = layout.file_of(row), review.latest("correction"), last_copied(folder, review)
     assert entry
     columns = copied_columns(review.correction)

@@ -18,7 +18,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from fabc_dask.errors import FabcError, ImageError, scrub
 from fabc_dask.store.urls import (
@@ -59,8 +59,6 @@ _VERSION_KEYS = ("ETag", "etag", "CRC", "mtime", "LastModified", "Last-Modified"
 # zipfile raises RuntimeError for a password or a compression that it lacks.
 _ARCHIVE_FAULTS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 _TAR_LOCK = threading.RLock()  # Unlike a zip's, a tar's members share one position in the file.
-
-Result = TypeVar("Result")
 
 
 class Item(NamedTuple):
@@ -108,7 +106,7 @@ def _options(url: str) -> dict[str, Any]:
     return {url.partition(":")[0]: options} if url.startswith((*S3, *WEB)) else {}
 
 
-def access(url: str, action: Callable[[AbstractFileSystem, str], Result]) -> Result:
+def access[Result](url: str, action: Callable[[AbstractFileSystem, str], Result]) -> Result:
     """Call `action` with a remote URL's file system and path, and again after a temporary fault."""
     waits = iter(RETRY_SECONDS if WEB[0] in url or WEB[1] in url else ())  # S3's client retries by itself
     while True:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,6 @@ from fabc_dask.tuning.sharing import count_each, finishing_parameters, prepare_e
 
 FIGURES = ("accuracy", "sensitivity", "specificity", "dice", "kappa", "mcc")
 
-Item = TypeVar("Item")
-
 
 class Family(NamedTuple):
     """Points of a grid that share a score: the method that makes it, their positions and their parameters."""
@@ -26,7 +24,7 @@ class Family(NamedTuple):
     variants: list[Parameters]
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+def grouped[Item](items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from fabc_dask.boosting.executor import Executor, Handle
 from fabc_dask.boosting.logistic import fit_trees
@@ -18,12 +18,11 @@ from fabc_dask.methods.sampling import InProportion
 if TYPE_CHECKING:
     from fabc_dask.methods.unet.method import Unet, UnetParameters
 
-Fitted = TypeVar("Fitted", bound="Unet")
 
 BINS, RIDGE = 64, 200.0
 
 
-def adapt(method: Fitted, training: Training) -> Iterator[Fitted]:
+def adapt[Fitted: "Unet"](method: Fitted, training: Training) -> Iterator[Fitted]:
     """`method` with trees, for each fold. The network is fixed, so the folds share their samples."""
     parameters, executor, features = method.parameters, training.executor, len(method.feature_names)
     executor.expect(alone=4 * parameters.samples * features + shard_bytes(parameters.samples, features))

@@ -13,7 +13,7 @@ from fabc_dask.runtime.progress import watched_by
 from fabc_dask.store import urls
 from fabc_dask.store.folder import JOB, PARTIAL, Folder
 from fabc_dask.store.lease import WRITING, Lease, hold
-from fabc_dask.store.results import NEW_NAMES
+from fabc_dask.store.result_files import NEW_NAMES
 from fabc_dask.store.settings import SETTINGS, read_settings
 
 

@@ -26,7 +26,7 @@ from fabc_dask.runtime.progress import logger
 from fabc_dask.sources.listing.inputs import PassedOver
 from fabc_dask.sources.listing.manifest import SUBJECT_COLUMNS, column_key
 from fabc_dask.sources.listing.pixel_size import pixel_size_um
-from fabc_dask.store import results, urls
+from fabc_dask.store import result_files, urls
 from fabc_dask.store.dataset import pixel_digest
 from fabc_dask.store.folder import Folder
 from fabc_dask.store.ledger import Ledger, Row
@@ -93,7 +93,7 @@ def fill_tables(
         _write_passed_over(ledger)
         publish_results(layout, ledger)
 
-    with claim_output(folder, command, layout.settings, results.NAMES, remeasure) as lease:
+    with claim_output(folder, command, layout.settings, result_files.NAMES, remeasure) as lease:
         folder.write_json(
             RUN, {"inputs": shown, **about, "settings": layout.settings, "versions": _versions()}
         )
@@ -109,7 +109,7 @@ def fill_tables(
             timeout=timeout,
             cluster=cluster,
         )
-    written = [results.CSV, results.REPORT] if layout.has_masks else [results.CSV]
+    written = [result_files.CSV, result_files.REPORT] if layout.has_masks else [result_files.CSV]
     summary = summarise(ledger, " and ".join(urls.printable(folder / key) for key in written))
     return layout.table(ledger).load(OWN_ROWS) if load else summary
 
@@ -143,9 +143,11 @@ def _write_passed_over(ledger: Ledger) -> None:
     query = f"""SELECT name, reason FROM passed_over WHERE url NOT IN (SELECT url FROM listed WHERE barred)
         UNION ALL SELECT name, json_extract(line, '$.error') FROM rows
         WHERE status = 'passed over' AND {LISTED}"""
-    results.write_passed_over(ledger.folder, ledger.sql.execute(query))
+    result_files.write_passed_over(ledger.folder, ledger.sql.execute(query))
     if count := ledger.scalar(f"SELECT count(*) FROM ({query})"):
-        logger.info("passed over %d that are no images: see %s", count, ledger.folder / results.PASSED_OVER)
+        logger.info(
+            "passed over %d that are no images: see %s", count, ledger.folder / result_files.PASSED_OVER
+        )
 
 
 def _checked(listing: Listing, where: str) -> Iterator[Row | PassedOver]:

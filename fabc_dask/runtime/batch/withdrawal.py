@@ -9,7 +9,7 @@ from fabc_dask.store.layout import Layout, tidy
 from fabc_dask.store.lease import forget_failures
 from fabc_dask.store.ledger import Ledger
 from fabc_dask.store.removals import Removals
-from fabc_dask.store.results import REPORT, write_passed_over
+from fabc_dask.store.result_files import REPORT, write_passed_over
 from fabc_dask.store.reviews import Reviews
 from fabc_dask.store.settings import RUN, is_store, read_run
 from fabc_dask.store.summary import remove_summary
