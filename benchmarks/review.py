@@ -119,7 +119,7 @@ def looking(real: Path, out: Path) -> Iterator[Figure]:
         yield repeated(
             "Accept, and the next 8-megapixel photograph", 0.3, len(names) - 1, lambda _: timed("a")
         )
-        yield repeated("One that is not the next (no target)", np.inf, 6, jump)
+        yield repeated("One that is not the next", np.inf, 6, jump)
         yield repeated("From a correction to the new numbers", 1, 8, swap)
 
 

@@ -86,12 +86,10 @@ class Application:
     def _find(self, find: Find) -> Answer:
         (results, notice), query = self._now(), find.query
         finder = results.finder
+        marked = {name: own for name in MARKS if (own := results.own(name)) in results.own_columns}
+        finder.load(["source", *marked.values(), *find.columns])
         chosen, positions = finder.select(query), finder.page(query, find.start, find.count)
-        marks = {
-            name: finder[own].cells(positions)
-            for name in MARKS
-            if (own := results.own(name)) in results.own_columns
-        }
+        marks = {name: finder[own].cells(positions) for name, own in marked.items()}
         columns = [finder[name].cells(positions) for name in find.columns]
         rows = [
             {
@@ -102,11 +100,9 @@ class Application:
             for i, source in enumerate(finder["source"].cells(positions))
         ]
         counted = dict.fromkeys([*overview.present(results, overview.COUNTED), *find.columns])
-        spreads = [
-            {"name": name, **finder[name].spread(chosen)}
-            for name in counted
-            if column_key(name) not in SUBJECT_COLUMNS
-        ]
+        spreads = finder.spreads(
+            [name for name in counted if column_key(name) not in SUBJECT_COLUMNS], chosen
+        )
         if self._prepared is not finder:
             self._prepared = finder
             Thread(target=finder.prepare).start()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Lock
 from typing import Annotated, Any
 
@@ -17,7 +19,7 @@ from fabc_dask.errors import FabcError
 from fabc_dask.review.columns import Numbers, Relation, Texts, flags, fold_one
 
 SOURCE = "source"
-SELECTIONS_KEPT = 4
+SELECTIONS_KEPT, THREADS = 4, 4
 _Text = Annotated[str, Field(max_length=1000)]
 _BETWEEN_WORDS = "[ _/:=-]+"
 
@@ -40,7 +42,8 @@ class Finder:
         self.total: int = plain.metadata.num_rows
         self.names: list[str] = plain.schema_arrow.names
         coded = [name for name in self.names if name != SOURCE and name not in given]
-        self._file = ParquetFile(file, metadata=plain.metadata, read_dictionary=coded)
+        # Each thread needs a reader of its own.
+        self._reader = partial(ParquetFile, file, metadata=plain.metadata, read_dictionary=coded)
         self._given, self._lock = given, Lock()
         self.searched = [name for name in searched if name in self.names]
         self._columns: dict[str, Numbers | Texts] = {}
@@ -48,12 +51,24 @@ class Finder:
         self._selections: dict[object, np.ndarray] = {}
 
     def __getitem__(self, name: str) -> Numbers | Texts:
-        if name not in self.names:
-            raise FabcError(f"the table has no column {name!r}")
-        with self._lock:
-            if name not in self._columns:
-                self._columns[name] = _with_changes(self._read(name), name, self._changes)
-            return self._columns[name]
+        if name not in self._columns:
+            self.load([name])
+        return self._columns[name]
+
+    def load(self, names: Collection[str]) -> None:
+        """Read columns side by side."""
+        if unknown := set(names).difference(self.names):
+            raise FabcError(f"the table has no column {min(unknown)!r}")
+        if set(names) <= self._columns.keys():  # Then there is no need to wait for another's reading.
+            return
+        with self._lock, ThreadPoolExecutor(THREADS) as pool:
+            missing = list(set(names).difference(self._columns))
+            for name, column in zip(missing, pool.map(self._read, missing), strict=True):
+                self._columns[name] = _with_changes(column, name, self._changes)
+
+    def spreads(self, names: Sequence[str], chosen: np.ndarray) -> list[dict[str, Any]]:
+        with ThreadPoolExecutor(THREADS) as pool:
+            return list(pool.map(lambda name: {"name": name, **self[name].spread(chosen)}, names))
 
     def prepare(self) -> None:
         """Do ahead of time what the first search, and the first sort by name, would take longest over."""
@@ -103,9 +118,7 @@ class Finder:
         keys, end = self._keys(query)[positions], min(start + count, len(positions))
         if start >= end:
             return positions[:0]
-        ordered = np.sort(
-            keys
-        )  # With vector instructions it is as quick as a partition, and ties do no harm.
+        ordered = np.sort(keys)  # With vector instructions, as quick as a partition.
         low, high = ordered[start], ordered[end - 1]
         skipped = start - int(np.searchsorted(ordered, low))
         first = np.flatnonzero(keys == low)[skipped : skipped + count]
@@ -140,7 +153,7 @@ class Finder:
 
     def _read(self, name: str) -> Numbers | Texts:
         # A name with a dot in it also selects the columns that start with it.
-        cells = self._file.read([name], use_threads=False)[name]
+        cells = self._reader().read([name], use_threads=False)[name]
         if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
             return Numbers(cells.cast(pa.float64()).to_numpy())
         return Texts.of(cells, distinct=name == SOURCE, may_be_numbers=name in self._given)

@@ -62,6 +62,9 @@ def test_finding_and_deciding_with_the_keyboard_on_a_laptop(study, server):
         expect(names).to_have_text([C, A, B, D])
         expect(tab.get_by_role("button", name="age", exact=True)).to_be_focused()
 
+        tab.click("#chooser summary")
+        tab.check("#chooser [value=eye_side]")
+        expect(tab.locator("#rows th").last).to_have_text("eye_side")
         tab.check("#against")
         tab.fill("#search", "clinic A")
         expect(names).to_have_text([A, D])
@@ -89,9 +92,19 @@ def test_finding_and_deciding_with_the_keyboard_on_a_laptop(study, server):
         expect(names).to_have_text([B, D])
         tab.go_back()
         expect(tab.locator("#name")).to_have_text(D)
+        tab.go_forward()
+        names.first.press("Enter")
+        expect(tab.locator("#name")).to_have_text(B)
+        tab.keyboard.type("nleft half way")
+        with tab.expect_response("**/decide?*", timeout=10_000):
+            tab.go_back()
     server.close()
     decided = study.table().loc[[A, B, C], ["decision", "decision_reason", "decision_note"]]
-    assert decided.values.tolist() == [["rejected", "artefact", "a lid"], ["", "", ""], ["accepted", "", ""]]
+    assert decided.values.tolist() == [
+        ["rejected", "artefact", "a lid"],
+        ["", "", "left half way"],
+        ["accepted", "", ""],
+    ]
 
 
 def test_looking_and_correcting_by_touch_on_a_tablet(study, server, page):

@@ -81,6 +81,7 @@ function histogram({name, chosen, rest}, against) {
       const [from, to] = span(event);
       setAttributes(svg.querySelector("rect"), {x: from, width: to - from});
     };
+    svg.onpointercancel = () => setAttributes(svg.querySelector("rect"), {width: 0});
     svg.onpointerup = event => {
       const [from, to] = span(event), kept = readState().query.where.filter(([column]) => column !== name);
       filterBy([...kept, ...from ? [[name, "≥", edge(from)]] : [], ...to < bins ? [[name, "<", edge(to)]] : []]);

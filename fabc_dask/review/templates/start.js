@@ -2,6 +2,7 @@
 const PAN = 120;
 
 function show() {
+  byId("note").blur();  // A note that is being typed is saved.
   const state = readState(), isViewing = Boolean(state.photograph), last = shown?.source;
   const hasSwitched = (isViewing ? byId("viewer") : byId("browse")).hidden;
   browsing.abort();
@@ -49,5 +50,5 @@ wireTools();
 byId("trouble").lastChild.onclick = () => byId("trouble").hidden = true;
 addEventListener("keydown", onKey);
 addEventListener("hashchange", show);
-addEventListener("beforeunload", () => document.activeElement.blur());  // A note that is being typed is saved.
+addEventListener("beforeunload", () => byId("note").blur());
 show();
