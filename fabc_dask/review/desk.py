@@ -7,7 +7,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
-from typing import Generic, TypeVar
 
 from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.findings.drawing import Drawing
@@ -23,10 +22,8 @@ from fabc_dask.store.reviews import Correction, Review
 
 OPEN_AT_ONCE = 3  # The last, this and the next. One of 8 megapixels takes about 100 MB.
 
-T = TypeVar("T")
 
-
-class Recent(Generic[T]):
+class Recent[T]:
     """Unlike with `lru_cache`, a second thread waits for a value that is being made."""
 
     def __init__(self, size: int) -> None:
