@@ -55,6 +55,7 @@ def serving(out: Path) -> Iterator[tuple[str, subprocess.Popen[str]]]:
 def finding(real: Path, out: Path) -> Iterator[Figure]:
     write_copies(real, out, ROWS)
     with browser_tab(LAPTOP, offline=False) as tab:
+        time.sleep(2 * LOOKING_SECONDS)  # The browser is still starting.
         began = time.perf_counter()
         with serving(out) as (url, server):
             printed = time.perf_counter()

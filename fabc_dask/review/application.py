@@ -52,6 +52,8 @@ class Application:
             ("POST", "correct"): (Correct, self._correct),
         }
         results, _ = self._now()
+        first = ["source", *overview.present(results, MARKS), *overview.first_shown(results)]
+        Thread(target=results.finder.load, args=[first]).start()  # While the browser loads the page.
         if not results.reviews.are_published:  # An earlier review was killed.
             self._publisher.soon(results.finder.total)
 

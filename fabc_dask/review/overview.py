@@ -42,6 +42,10 @@ def present(results: OpenResults, names: tuple[str, ...]) -> list[str]:
     return [results.own(name) for name in names if results.own(name) in results.own_columns]
 
 
+def first_shown(results: OpenResults) -> list[str]:
+    return [*present(results, FIRST_MEASUREMENTS), *results.given_names[:GIVEN_SHOWN]]
+
+
 def describe(results: OpenResults) -> dict[str, Any]:
     ours = {results.own(column.name): column for column in (*COLUMNS.values(), *REVIEWED)}
     declared = {name: column for name, column in ours.items() if name in results.own_columns}
@@ -52,7 +56,7 @@ def describe(results: OpenResults) -> dict[str, Any]:
     return {
         "folder": urls.base_name(results.folder.url),
         "columns": [_column(name, declared.get(name)) for name in results.finder.names],
-        "shown": [*present(results, FIRST_MEASUREMENTS), *results.given_names[:GIVEN_SHOWN]],
+        "shown": first_shown(results),
         "remarks": present(results, REMARKS),
         "sort": present(results, ("quality_score", "source"))[0],
         "zone_radii": sorted({radii for zone in ZONES.values() for radii in zone}),
