@@ -19,8 +19,10 @@ AVERAGED = 3  # Points on each side.
 BACKGROUND = 0.6
 FAINTEST = 1.0  # Grey levels.
 LOPSIDED = 0.4  # One side's depth over the other's.
-# Pixels blur a vessel: about this width, in pixels, adds to its own as the sides of a right triangle do.
+# Blur adds a width to a vessel's own, as the sides of a right triangle add. Pixels alone add this much.
 PIXEL_BLUR = 0.9
+# In focus, an edge rises over this share of a vessel's width. The rest of its ramp is blur, and adds so much.
+SHARP_RAMP, BLUR_PER_RAMP = 0.39, 0.92
 
 
 def edges(graph: Graph, plane: NDArray[np.uint8]) -> Reals:
@@ -37,14 +39,25 @@ def edges(graph: Graph, plane: NDArray[np.uint8]) -> Reals:
     profiles = sample(plane, across, cv2.INTER_CUBIC)
     before = np.concatenate([[0], np.cumsum(clear)])
     first, stop = before[curves.shifted(-AVERAGED)[clear]], before[curves.shifted(AVERAGED)[clear] + 1]
-    found = np.full((len(profiles), 2), np.nan)
+    found = np.full((len(profiles), 3), np.nan)
     _half_depths(profiles, first, stop, drawn / 2 / spacings, 1 / spacings, found)
 
-    middles, widths = (found.mean(axis=1) - SAMPLES) * spacings, np.diff(found)[:, 0] * spacings
-    widths = np.sqrt(np.maximum(widths**2 - PIXEL_BLUR**2, widths**2 / 4))
+    left, right, ramps = (found - [SAMPLES, SAMPLES, 0]).T * spacings
+    middles, widths = (left + right) / 2, right - left
+    widths = np.sqrt(np.maximum(widths**2 - _blur(widths, ramps, drawn) ** 2, widths**2 / 4))
     offsets = np.full((len(clear), 2), np.nan)
     offsets[clear] = middles[:, None] + widths[:, None] * [-0.5, 0.5]
     return offsets
+
+
+def _blur(widths: Reals, ramps: Reals, drawn: Reals) -> float:
+    """The width that the photograph's blur adds, from how gently the edges of its widest vessels rise."""
+    if not (found := ~np.isnan(widths)).any():
+        return PIXEL_BLUR
+    widest = found & (drawn >= np.quantile(drawn[found], 0.8))
+    excess = np.median(ramps[widest] ** 2 - (SHARP_RAMP * widths[widest]) ** 2).clip(0) ** 0.5
+    # No vessel can look thinner than the blur.
+    return float(max(PIXEL_BLUR, BLUR_PER_RAMP * min(excess, np.quantile(widths[found], 0.1))))
 
 
 def filled(graph: Graph, widths: Reals) -> Reals:
@@ -69,9 +82,12 @@ def _half_depths(
     pixels: Reals,
     found: Reals,
 ) -> None:
-    """The edges of the mean of the profiles from `first` to `stop`. All lengths are in samples."""
+    """Of the mean of the profiles from `first` to `stop`: both edges, and its depth over their slope.
+
+    All lengths are in samples.
+    """
     last = 2 * SAMPLES
-    mean, at, depths = np.empty(last + 1), np.empty(2), np.empty(2)
+    mean, at, depths, slopes = np.empty(last + 1), np.empty(2), np.empty(2), np.empty(2)
     for row in range(len(profiles)):
         mean[:] = 0
         for other in range(first[row], stop[row]):
@@ -95,7 +111,9 @@ def _half_depths(
                     i -= out
                 while 0 < i + out < last and mean[i + out] <= level:
                     i += out
-                at[side] = i + out * min((level - mean[i]) / max(mean[i + out] - mean[i], 1e-9), 1.0)
+                slopes[side] = max(mean[i + out] - mean[i], 1e-9)
+                at[side] = i + out * min((level - mean[i]) / slopes[side], 1.0)
         shallower, deeper = min(depths[0], depths[1]), max(depths[0], depths[1])
         if shallower >= max(FAINTEST, LOPSIDED * deeper) and 1 < at[0] < at[1] < last - 1:
             found[row, 0], found[row, 1] = at[0], at[1]
+            found[row, 2] = (shallower + deeper) / (slopes[0] + slopes[1])

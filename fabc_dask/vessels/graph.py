@@ -36,6 +36,7 @@ class Graph(NamedTuple):
     """In the photograph's pixels. A segment runs through crossings, and ends at any other node."""
 
     curves: Curves
+    step: float  # Between points.
     # For each point.
     tangents: Points
     curvatures: Reals
@@ -94,6 +95,7 @@ def vessel_graph(mask: Flags, types: Bytes | None, fov: Flags, diameter: float, 
     )
     return Graph(
         Curves(points, starts),
+        step,
         tangents,
         curvatures,
         lines.widths[taken] / tracing.zoom,

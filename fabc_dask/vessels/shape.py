@@ -6,10 +6,10 @@ import numpy as np
 
 from fabc_dask.vessels.curves import Curves, Flags, Points, Reals
 from fabc_dask.vessels.graph import Graph
-from fabc_dask.vessels.junctions import BRANCHING
+from fabc_dask.vessels.junctions import BRANCHING, CROSSING
 
 # Shares of the diameter.
-SHORTEST_SHAPE, DAUGHTER = 1 / 25, 1 / 40
+SHORTEST_SHAPE, STRETCH, DAUGHTER = 1 / 25, 1 / 10, 1 / 40
 LOOP = 10  # A segment that is this much longer than its chord.
 LEAST_TURN = np.radians(10)  # Less is straight.
 # Boxes are counted on a grid with so many cells to the diameter.
@@ -30,6 +30,19 @@ def shapes(curves: Curves, curvatures: Reals, diameter: float) -> Shapes:
     bending = curves.sums(curves.steps * curvatures**2)
     densities = _tortuosity_densities(curves, curvatures)
     return Shapes(chords * shaped, bending / (arcs * shaped), densities / (arcs * shaped))
+
+
+def arcs_over_chords(graph: Graph, diameter: float) -> Reals:
+    """For each point, of the stretch of its segment around it.
+
+    A longer arc is more tortuous, so whole segments would follow which twigs happen to be found. Only where
+    no vessels meet, as in the trace of a single one, is the stretch the whole segment.
+    """
+    curves, reach = graph.curves, len(graph.curves.points)
+    if np.isin(graph.kinds, (BRANCHING, CROSSING)).any():
+        reach = round(STRETCH / 2 * diameter / graph.step)
+    first, last, along = curves.shifted(-reach), curves.shifted(reach), np.cumsum(curves.steps)
+    return (along[last] - along[first]) / np.abs(curves.points[last] - curves.points[first]).clip(1e-9)
 
 
 def _tortuosity_densities(curves: Curves, curvatures: Reals) -> Reals:

@@ -14,7 +14,7 @@ from fabc_dask.vessels.equivalents import BRANCHING_COEFFICIENTS, FEWEST, ZONES,
 from fabc_dask.vessels.graph import Circle, Graph
 from fabc_dask.vessels.junctions import BRANCHING, CROSSING
 from fabc_dask.vessels.regions import arcade_angle, in_view, regions
-from fabc_dask.vessels.shape import GRID, branching_angles, fractal_dimensions, shapes
+from fabc_dask.vessels.shape import GRID, arcs_over_chords, branching_angles, fractal_dimensions, shapes
 
 TYPES = {"artery": ARTERY, "vein": VEIN}
 ALL, FIELD = "all", "field"
@@ -60,6 +60,7 @@ class Survey:
         self.widths = calibre.filled(graph, self.measured)
         self.calibres = graph.curves.medians(self.widths)
         self.shapes = shapes(graph.curves, graph.curvatures, diameter)
+        self.stretches = arcs_over_chords(graph, diameter)
         self.angles = branching_angles(graph, diameter)
         self.regions = regions(disc, self.fovea)
         self.subsets = {ALL: np.ones(len(graph.curves), bool)}
@@ -136,16 +137,16 @@ class Survey:
 
     def _winding(self, segments: Flags) -> dict[str, Any]:
         chosen = segments & ~self.graph.in_disc & ~np.isnan(self.shapes.chords)
-        arcs, (chords, squares, densities) = (
-            self.graph.curves.lengths[chosen],
-            (each[chosen] for each in self.shapes),
-        )
+        if not chosen.any():
+            return {}
+        shares = self.graph.curves.lengths[chosen] / self.graph.curves.lengths[chosen].sum()
+        squares = self.shapes.squared_curvatures[chosen]
         return {
-            "tortuosity": arcs.sum() / chords.sum(),
-            "squared_curvature_px": arcs @ squares / arcs.sum(),
-            # The root is taken segment by segment, so that a few kinks do not decide it.
-            "curvature_px": arcs @ np.sqrt(squares) / arcs.sum(),
-            "tortuosity_density_px": arcs @ densities / arcs.sum(),
+            "tortuosity": np.median(self.stretches[chosen[self.graph.curves.owners]]),
+            "squared_curvature_px": shares @ squares,
+            # Roots are averaged, so that a few kinks do not decide it.
+            "curvature_px": shares @ np.sqrt(squares),
+            "tortuosity_density_px": (shares @ np.sqrt(self.shapes.tortuosity_densities[chosen])) ** 2,
         }
 
     def _zone(self, name: str) -> Zone:
