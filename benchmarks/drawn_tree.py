@@ -52,7 +52,7 @@ def draw_tree(seed: int, *, drawn_width: float = 1) -> Tree:
     while len(angles) < 12:
         kind, out = (ARTERY, VEIN)[len(angles) % 2], np.exp(1j * (turn + len(angles) * np.pi / 6))
         width, angle, lean = rng.uniform(*WIDTHS[kind]), rng.uniform(40, 95), rng.uniform(0.3, 0.7)
-        fork = CENTRE + out * RADIUS * rng.uniform(2.6, 4.8)
+        fork = CENTRE + out * RADIUS * rng.uniform(2.1, 4.8)
         new = [Line(CENTRE + 0.8 * RADIUS * out, fork, width, kind)]
         for share in lean, lean - 1:
             end = fork + out * np.exp(1j * np.radians(share * angle)) * rng.uniform(90, 260)

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fabc_dask.jit import kernel
-from fabc_dask.vessels.curves import Reals, sample
+from fabc_dask.vessels.curves import Flags, Reals, sample
 from fabc_dask.vessels.graph import Graph
 
 # A profile has so many samples on each side, and reaches so many of the mask's widths, and some pixels more.
 SAMPLES, REACH, MORE = 20, 1.7, 2.5
+LEAST_REACH = 1 / 120  # Of the diameter, for a mask that is drawn far too thin.
 AVERAGED = 3  # Points on each side.
 # The background is the brightest value within this share of the width beyond an edge. A neighbour is darker.
 BACKGROUND = 0.6
@@ -23,16 +24,18 @@ LOPSIDED = 0.4  # One side's depth over the other's.
 PIXEL_BLUR = 0.9
 # In focus, an edge rises over this share of a vessel's width. The rest of its ramp is blur, and adds so much.
 SHARP_RAMP, BLUR_PER_RAMP = 0.39, 0.92
+# A stray width is off by so many times the median error, and by this logarithm of a ratio.
+STRAY, LEAST_STRAY = 4.5, 0.2
 
 
-def edges(graph: Graph, plane: NDArray[np.uint8]) -> Reals:
+def edges(graph: Graph, plane: NDArray[np.uint8], diameter: float) -> Reals:
     """(point, 2): how far along the normal each edge is, in a plane in which vessels are dark.
 
     They are NaN in a junction, and where the vessel is too faint or touches another.
     """
     curves, clear = graph.curves, ~graph.tangled
     drawn = curves.medians(np.where(clear, graph.mask_widths, np.nan))[curves.owners[clear]].clip(1)
-    spacings = (REACH * drawn + MORE) / SAMPLES
+    spacings = (np.maximum(REACH * drawn, np.minimum(LEAST_REACH * diameter, 4 * drawn)) + MORE) / SAMPLES
     steps = (1j * graph.tangents[clear] * spacings).astype(np.complex64)
     across = steps[:, None] * np.arange(-SAMPLES, SAMPLES + 1, dtype=np.float32)
     across += curves.points[clear, None].astype(np.complex64)
@@ -45,6 +48,10 @@ def edges(graph: Graph, plane: NDArray[np.uint8]) -> Reals:
     left, right, ramps = (found - [SAMPLES, SAMPLES, 0]).T * spacings
     middles, widths = (left + right) / 2, right - left
     widths = np.sqrt(np.maximum(widths**2 - _blur(widths, ramps, drawn) ** 2, widths**2 / 4))
+    types = graph.types[curves.owners[clear]]
+    for kind in np.unique(types):  # Some observers draw arteries much thinner than veins.
+        some = np.flatnonzero(types == kind)
+        widths[some[_strays(widths[some], drawn[some])]] = np.nan
     offsets = np.full((len(clear), 2), np.nan)
     offsets[clear] = middles[:, None] + widths[:, None] * [-0.5, 0.5]
     return offsets
@@ -58,6 +65,23 @@ def _blur(widths: Reals, ramps: Reals, drawn: Reals) -> float:
     excess = np.median(ramps[widest] ** 2 - (SHARP_RAMP * widths[widest]) ** 2).clip(0) ** 0.5
     # No vessel can look thinner than the blur.
     return float(max(PIXEL_BLUR, BLUR_PER_RAMP * min(excess, np.quantile(widths[found], 0.1))))
+
+
+def _strays(widths: Reals, drawn: Reals) -> Flags:
+    """The widths that are far from those of other vessels whose masks are as wide.
+
+    The profile has then taken in a neighbour, or a shadow. Masks that tell little about widths reject little.
+    """
+    if (found := ~np.isnan(widths)).sum() < 10:
+        return ~found
+    median, high = np.quantile(drawn[found], [0.5, 0.8])
+    (x0, y0), (x1, y1) = (
+        (np.median(drawn[found & some]), np.median(widths[found & some]))
+        for some in (drawn <= median, drawn >= high)
+    )
+    slope = np.clip((y1 - y0) / max(x1 - x0, 1e-9), 0, 1.5 * y1 / x1)
+    errors = np.abs(np.log(widths / np.maximum(y1 + slope * (drawn - x1), y0 / 2)))
+    return np.asarray(errors > max(STRAY * np.median(errors[found & (drawn >= median)]), LEAST_STRAY))
 
 
 def filled(graph: Graph, widths: Reals) -> Reals:
@@ -86,7 +110,7 @@ def _half_depths(
 
     All lengths are in samples.
     """
-    last = 2 * SAMPLES
+    last, rims = 2 * SAMPLES, np.empty(2, np.intp)
     mean, at, depths, slopes = np.empty(last + 1), np.empty(2), np.empty(2), np.empty(2)
     for row in range(len(profiles)):
         mean[:] = 0
@@ -94,9 +118,14 @@ def _half_depths(
             for i in range(last + 1):
                 mean[i] += profiles[other, i] / (stop[row] - first[row])
         core, darkest = int(radii[row] + 0.5), 255.0
-        for i in range(SAMPLES - core, SAMPLES + core + 1):
+        for side in range(2):  # A thin mask can lie within the light reflex.
+            out = 2 * side - 1
+            i = SAMPLES + out * core
+            while abs(i - SAMPLES) < SAMPLES // 2 and mean[i + out] < mean[i]:
+                i += out
+            at[side] = rims[side] = i
+        for i in range(rims[0], rims[1] + 1):
             darkest = min(darkest, mean[i])
-        at[0], at[1] = SAMPLES - core, SAMPLES + core
         for _ in range(3):  # The background's place follows from the width, and the width from it.
             beyond = BACKGROUND * (at[1] - at[0]) + pixels[row]
             for side in range(2):
@@ -106,7 +135,7 @@ def _half_depths(
                     brightest, i = max(brightest, mean[i]), i + out
                 depths[side], level = brightest - darkest, (brightest + darkest) / 2
                 # Coming from outside, this takes no notice of a central light reflex.
-                i = SAMPLES + out * core
+                i = rims[side]
                 while mean[i] > level:
                     i -= out
                 while 0 < i + out < last and mean[i + out] <= level:

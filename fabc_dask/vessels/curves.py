@@ -49,12 +49,19 @@ class Curves:
     def sums(self, values: np.ndarray) -> Reals:
         return np.bincount(self.owners, values, len(self)).astype(float)
 
-    def medians(self, values: Reals) -> Reals:
-        """Of each curve's values that are not NaN."""
-        ordered, counts = values[np.lexsort((values, self.owners))], self.sums(~np.isnan(values)).astype(int)
-        return (
-            ordered[self.starts[:-1] + (counts - 1).clip(0) // 2] + ordered[self.starts[:-1] + counts // 2]
-        ) / 2
+    def medians(self, values: Reals, fewest: int = 1) -> Reals:
+        """Of each curve's values that are not NaN, if it has at least the `fewest`."""
+        known = np.flatnonzero(~np.isnan(values))
+        owners, values = self.owners[known], values[known]
+        keys = owners + 0.5 * values / (1 + np.abs(values))  # One sort, by curve and then by value.
+        ordered = np.append(values[np.argsort(keys)], np.nan)
+        counts = np.bincount(owners, None, len(self))
+        middles = offsets(counts)[:-1] + np.array([(counts - 1) // 2, counts // 2])
+        return np.where(counts >= fewest, ordered[middles].mean(axis=0), np.nan)
+
+    def extremes(self, values: Reals) -> tuple[Reals, Reals]:
+        """Each curve's least value, and its greatest."""
+        return np.minimum.reduceat(values, self.starts[:-1]), np.maximum.reduceat(values, self.starts[:-1])
 
     def shifted(self, by: int) -> Positions:
         """The index of the point `by` further along, or of the curve's end if that comes first."""

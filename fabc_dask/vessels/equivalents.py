@@ -1,4 +1,7 @@
-"""The central retinal artery and vein equivalents, CRAE and CRVE (Knudtson et al. 2003)."""
+"""The central retinal artery and vein equivalents, CRAE and CRVE (Knudtson et al. 2003).
+
+`distances` are those of a graph's points from the disc's centre, in its radii.
+"""
 
 import math
 from collections.abc import Iterable
@@ -6,16 +9,22 @@ from collections.abc import Iterable
 import numpy as np
 
 from fabc_dask.imaging.vessel_types import ARTERY, VEIN
-from fabc_dask.vessels.curves import Reals
+from fabc_dask.vessels.curves import Flags, Reals
 from fabc_dask.vessels.graph import Graph
+from fabc_dask.vessels.junctions import CONTACT
 
 # Rings around the disc's centre, in its radii.
 ZONES = {"zone_b": (2, 3), "zone_c": (2, 5)}
 BRANCHING_COEFFICIENTS = {ARTERY: 0.88, VEIN: 0.95}
 WIDEST, FEWEST = 6, 3
-# In disc radii. A trunk needs so much measured length to stand for its branches. With them it must span so
-# much of zone B, which two pieces of one broken vessel cannot both do.
-LEAST_TRUNK, LEAST_SPAN = 0.15, 0.5
+# Where a vessel is measured to check its width in zone B, or to stand in for it.
+BEFORE, BEYOND = (1.2, 2), (3, 4.5)
+LEAST_MEASURED, FEWEST_POINTS = 0.4, 8
+# Two vessels that run as one look so many times as wide as either does once they have parted.
+MERGED = 1.4, 2.4
+CIRCLES = np.linspace(*ZONES["zone_b"], 21)
+# A piece that is thinner than this share of its branch is not its trunk.
+THINNEST_TRUNK = 0.75
 
 
 def knudtson(widths: Iterable[float], coefficient: float) -> float:
@@ -28,33 +37,62 @@ def knudtson(widths: Iterable[float], coefficient: float) -> float:
     return left[0]
 
 
-def trunks(
-    graph: Graph, widths: Reals, distances: Reals, radius: float, zone: str, at_rim: np.ndarray
-) -> Reals:
-    """The median width in a zone of each segment that stands for a vessel there, and NaN for the others.
+def zone_calibres(graph: Graph, widths: Reals, distances: Reals, zone: str) -> Reals:
+    """The median of the measured `widths` of each segment in a zone, and NaN for the other segments.
 
-    `widths` and `distances`, in disc radii, are for each point. `at_rim` marks those where the view ends.
+    A trunk that branches as soon as it has entered is also measured just before. One that cannot be measured,
+    or that runs as one with a neighbour, gets the width that it has further out, or that its branches imply.
     """
     curves, (inner, outer) = graph.curves, ZONES[zone]
-    inside = (distances >= inner) & (distances <= outer)
-    calibres = curves.medians(np.where(inside, widths, np.nan))
-    measured = curves.sums(curves.steps * (inside & ~np.isnan(widths))) >= LEAST_TRUNK * radius
-    nearest = np.minimum.reduceat(np.where(inside, distances, np.inf), curves.starts[:-1])
-    furthest = np.maximum.reduceat(np.where(at_rim, np.inf, distances), curves.starts[:-1])
+    nearest, furthest = curves.extremes(distances)
 
-    parents, chosen = graph.parents.tolist(), np.zeros(len(curves), bool)
-    for segment in np.flatnonzero(np.isfinite(nearest)).tolist():
-        above, line = parents[segment], [segment]
-        while above >= 0 and np.isfinite(nearest[above]):
-            line.append(above)
-            above = parents[above]
-        start = nearest[line].min()
-        if min(furthest[segment], ZONES["zone_b"][1]) - start >= LEAST_SPAN and measured[line].any():
-            chosen[next(each for each in reversed(line) if measured[each])] = True
-    return np.where(chosen, calibres, np.nan)
+    def within(start: Reals | float, stop: float) -> list[float]:
+        inside = (distances >= start) & (distances <= stop)
+        return list(curves.medians(np.where(inside, widths, np.nan), FEWEST_POINTS).tolist())
+
+    own = within(np.minimum(inner, furthest - LEAST_MEASURED)[curves.owners], outer)
+    before, beyond = within(*BEFORE), within(*BEYOND)
+
+    def calibre(segment: int) -> float:
+        width, further = own[segment], beyond[segment]
+        if math.isnan(further):
+            branches = np.flatnonzero((graph.parents == segment) & (nearest < BEYOND[1])).tolist()
+            if known := [each for each in map(calibre, branches) if each > 0]:
+                coefficient = BRANCHING_COEFFICIENTS.get(graph.types[segment], 1)
+                further = max(*known, coefficient * math.hypot(*known))
+        if math.isnan(width):
+            width = before[segment]
+        elif width < 1.2 * before[segment]:
+            return width
+        return further if math.isnan(width) or MERGED[0] < width / further < MERGED[1] else width
+
+    calibres = np.full(len(curves), np.nan)
+    for segment in np.flatnonzero((furthest >= inner) & (nearest <= ZONES["zone_b"][1])).tolist():
+        calibres[segment] = calibre(segment)
+    return calibres
 
 
-def widest(calibres: Reals) -> np.ndarray:
-    """The indices of up to six that are not NaN."""
-    order = np.argsort(-calibres)[:WIDEST]
-    return order[~np.isnan(calibres[order])]
+def trunks(graph: Graph, calibres: Reals, distances: Reals, at_rim: Flags, kind: int) -> list[int]:
+    """The segments that stand for the widest vessels of one type, of those that have `calibres`.
+
+    Each circle in zone B gives the trunks of the vessels that it meets, so a broken vessel counts once. A gap
+    or a wrong type spoils only some circles, and mostly by losing a vessel. So the circle at the upper
+    quartile of their equivalents decides.
+    """
+    nearest, furthest = graph.curves.extremes(distances)
+    # A vessel goes on where it leaves the view, and was there before it parted from one of the other type.
+    emerges = (graph.kinds[graph.nodes[:, 0]] == CONTACT) & (graph.parents < 0) & (furthest - nearest > 0.5)
+    nearest[emerges], furthest[graph.curves.sums(at_rim) > 0] = 0, np.inf
+
+    segments = np.flatnonzero((graph.types == kind) & (calibres > 0))
+    roots, candidates = segments.copy(), set(segments.tolist())
+    for i, segment in enumerate(segments):
+        while (segment := graph.parents[segment]) in candidates:
+            if calibres[segment] >= THINNEST_TRUNK * calibres[roots[i]]:
+                roots[i] = segment
+    choices = [
+        sorted(set(roots[met].tolist()), key=lambda root: -calibres[root])[:WIDEST]
+        for met in (nearest[segments] <= CIRCLES[:, None]) & (furthest[segments] >= CIRCLES[:, None])
+    ]
+    choices.sort(key=lambda some: knudtson(calibres[some].tolist() or [0], BRANCHING_COEFFICIENTS[kind]))
+    return choices[len(choices) * 3 // 4]

@@ -21,6 +21,8 @@ GAP_BEND = math.radians(70)
 HAIRPINS = {1 / 55: 105, 1 / 14: 155}
 # Blood would take a way along the vessels that is up to so many times the straight one.
 DETOUR = 3
+# No vessel comes half so many disc radii nearer the disc within so many, and leaves as fast.
+RETURN = 1.2
 
 
 class Circle(NamedTuple):
@@ -62,8 +64,8 @@ def vessel_graph(mask: Flags, types: Bytes | None, fov: Flags, diameter: float, 
     whole = Curves(tracing.to_photograph(lines.curves.points), lines.curves.starts)
     step = STEP / tracing.zoom
     ballots = votes(tracing, lines.curves.points) * ~lines.tangled
-    inside = disc.distances(whole.points) < 1 if disc else np.zeros(len(whole.points), bool)
-    cuts, cut_kinds = _cuts(whole, ballots, inside, diameter / step)
+    away = disc.distances(whole.points) if disc else np.full(len(whole.points), np.nan)
+    cuts, cut_kinds = _cuts(whole, ballots, away, diameter / step, disc.radius / step if disc else 0)
 
     # Each cut ends one segment and starts another, at two nodes in one place.
     new = len(lines.places) + 2 * np.arange(len(cuts))
@@ -103,16 +105,21 @@ def vessel_graph(mask: Flags, types: Bytes | None, fov: Flags, diameter: float, 
         segment_types,
         parents,
         nodes,
-        inside[ends.sum(axis=1) // 2],
+        away[ends.sum(axis=1) // 2] < 1,
         places,
         kinds,
     )
 
 
-def _cuts(curves: Curves, ballots: Reals, inside: Flags, steps_across: float) -> tuple[Positions, list[str]]:
-    """Where a centreline passes the disc's edge, changes its type or turns back, and the kinds of node."""
+def _cuts(
+    curves: Curves, ballots: Reals, away: Reals, steps_across: float, radius: float
+) -> tuple[Positions, list[str]]:
+    """Where a centreline passes the disc's edge, changes its type or turns back, and the kinds of node.
+
+    `away` is each point's distance from the disc in its radii, and `radius` that of the disc in steps.
+    """
     index, points = np.arange(len(curves.points)), curves.points
-    before = curves.shifted(-1)
+    before, after, inside = curves.shifted(-1), curves.shifted(1), away < 1
 
     reach = math.ceil(TYPE_REACH * steps_across)
     sides = np.sign(curves.running_sums(ballots, reach))
@@ -127,7 +134,9 @@ def _cuts(curves: Curves, ballots: Reals, inside: Flags, steps_across: float) ->
         turns = np.maximum(
             turns, np.abs(np.angle((ahead - points) * (points - behind).conj(), deg=True)) / most
         )
-    hairpins = (turns > 1) & (turns > turns[before]) & (turns >= turns[curves.shifted(1)])
+    hairpins = (turns > 1) & (turns > turns[before]) & (turns >= turns[after])
+    rises = np.minimum(*(away[curves.shifted(way * math.ceil(RETURN * radius))] for way in (1, -1))) - away
+    hairpins |= (rises > RETURN / 2) & (away < away[before]) & (away <= away[after]) & ~inside
 
     kinds = np.select([inside != inside[before], changes, hairpins], [1, 2, 3])
     cuts = np.flatnonzero(kinds * (curves.shifted(2) - curves.shifted(-2) == 4))

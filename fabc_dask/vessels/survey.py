@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 from fabc_dask.vessels import calibre
 from fabc_dask.vessels.curves import Flags, Reals
-from fabc_dask.vessels.equivalents import BRANCHING_COEFFICIENTS, FEWEST, ZONES, knudtson, trunks, widest
+from fabc_dask.vessels.equivalents import (
+    BRANCHING_COEFFICIENTS,
+    FEWEST,
+    ZONES,
+    knudtson,
+    trunks,
+    zone_calibres,
+)
 from fabc_dask.vessels.graph import Circle, Graph
 from fabc_dask.vessels.junctions import BRANCHING, CROSSING
 from fabc_dask.vessels.regions import arcade_angle, in_view, regions
@@ -55,7 +62,7 @@ class Survey:
     ) -> None:
         self.graph, self.fov, self.diameter, self.disc = graph, fov, diameter, disc
         self.fovea = fovea if disc and fovea is not None and abs(fovea - disc.centre) > disc.radius else None
-        self.edges = calibre.edges(graph, plane)
+        self.edges = calibre.edges(graph, plane, diameter)
         self.measured = self.edges[:, 1] - self.edges[:, 0]
         self.widths = calibre.filled(graph, self.measured)
         self.calibres = graph.curves.medians(self.widths)
@@ -160,10 +167,10 @@ class Survey:
         points = graph.curves.points
         ahead = points + np.sign(points - self.disc.centre) * RIM * self.diameter
         at_rim = ~in_view(self.fov, ahead[:, None])[:, 0]
-        calibres = trunks(graph, self.measured, self.distances, self.disc.radius, name, at_rim)
+        calibres = zone_calibres(graph, self.measured, self.distances, name)
         values, reasons = {}, []
         for vessels, code in TYPES.items():
-            used = widest(np.where(graph.types == code, calibres, np.nan))
+            used = trunks(graph, calibres, self.distances, at_rim, code)
             values[Key("trunks", vessels, name)] = float(len(used))
             if len(used) < FEWEST:
                 reasons.append(TOO_FEW[vessels])
