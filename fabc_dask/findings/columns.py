@@ -121,15 +121,17 @@ WHOLE_FIELD = (
         "tortuosity",
         NUMBER,
         "",
-        "Total arc over total chord of the segments: 1 for a line, π/2 for a semicircle",
+        "The median arc over chord of stretches of D/10 along all segments. If no vessels meet, as in the "
+        "trace of a single one, they are taken whole: 1 for a line, π/2 for a semicircle",
         "Tortuosity",
-        3,
+        4,
     ),
     Column(
         "tortuosity_density",
         NUMBER,
         "1/D",
-        "Each segment's (n - 1)/n · Σ(arc/chord - 1) over its n turns, over its length, averaged by length",
+        "Each segment's (n - 1)/n · Σ(arc/chord - 1) over its n turns, over its length. The roots are "
+        "averaged by length, and the mean is squared",
     ),
     Column(
         "squared_curvature_px",
@@ -147,7 +149,13 @@ WHOLE_FIELD = (
     ),
     Column("vessel_length_px", NUMBER, "px", "The length of all centrelines"),
     Column("vessel_length_fov", NUMBER, "D", "The same over D", "Length", 1),
-    Column("branch_points", NUMBER, "", "Branchings outside the disc", "Branch points"),
+    Column(
+        "branch_points",
+        NUMBER,
+        "",
+        "Branchings outside the disc, also of twigs that the mask leaves up to D/30 short",
+        "Branch points",
+    ),
     Column("crossings", NUMBER, "", "Crossings outside the disc"),
     Column("branching_angle", NUMBER, "°", "The median angle between the two daughters of a branching"),
 )
@@ -208,7 +216,7 @@ SEGMENT_COLUMNS = (
     Column("disc_distance", "<f4", "disc radii", "From the disc's centre to its start"),
     Column("zone_b", "?", "", "Whether it is one of the vessels of `crae_px` or `crve_px`"),
     Column("zone_c", "?", "", "The same for zone C"),
-    Column("zone_b_calibre_px", "<f4", "px", "If it is, its median width within zone B"),
+    Column("zone_b_calibre_px", "<f4", "px", "If it is, the width that was used"),
 )
 SEGMENT = np.dtype(list(dtypes(SEGMENT_COLUMNS).items()))
 NODE = np.dtype([("x", "<f4"), ("y", "<f4"), ("kind", "<U9")])

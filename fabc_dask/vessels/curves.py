@@ -65,7 +65,8 @@ class Curves:
 
     def shifted(self, by: int) -> Positions:
         """The index of the point `by` further along, or of the curve's end if that comes first."""
-        return (np.arange(len(self.points)) + by).clip(*self.ends[self.owners].T)
+        limit, ends = (np.minimum, self.starts[1:] - 1) if by > 0 else (np.maximum, self.starts)
+        return limit(np.arange(by, by + len(self.points)), ends[self.owners])
 
     def running_sums(self, values: np.ndarray, reach: int) -> np.ndarray:
         """Over the points within `reach` points on the same curve, along the first axis."""
@@ -90,16 +91,11 @@ class Curves:
 
         Unlike a moving average it neither cuts bends nor shortens ends.
         """
-        moments, sums = np.zeros((len(self.points), 5)), np.zeros((len(self.points), 3), complex)
-        _weighted_sums(self.points, np.cumsum(self.steps), self.starts, sigmas, moments, sums)
-        # The small ridge makes a line of a curve that is too short for a parabola.
-        m0, m1, m2, m3, m4 = (moments + np.array([0, 0, 1e-9, 0, 1e-6])).T
-        rows = np.array([[m0, m1, m2], [m1, m2, m3], [m2, m3, m4]])
-        inverse = np.cross(rows[[1, 2, 0]], rows[[2, 0, 1]], axis=1)
-        offset, slope, bend = (inverse * sums.T).sum(axis=1) / (inverse[0] * rows[0]).sum(axis=0)
-        velocities, accelerations = slope / sigmas, 2 * bend / sigmas**2
+        shifts, slopes, bends = fits = np.empty((3, len(self.points)), complex)
+        _fit_parabolas(self.points.view(float), np.cumsum(self.steps), self.starts, sigmas, fits.view(float))
+        velocities, accelerations = slopes / sigmas, 2 * bends / sigmas**2
         curvatures = (velocities.conj() * accelerations).imag / np.maximum(np.abs(velocities), 0.5) ** 3
-        return self.points + offset, np.sign(velocities), curvatures
+        return self.points + shifts, np.sign(velocities), curvatures
 
 
 def offsets(counts: np.ndarray) -> Positions:
@@ -113,6 +109,16 @@ def runs(first: Positions, last: Positions) -> tuple[Positions, Positions]:
     starts, owners = offsets(counts), np.repeat(np.arange(len(counts)), counts)
     steps = np.arange(starts[-1], dtype=np.intp) - starts[owners]
     return np.asarray(first[owners] + np.sign(last - first)[owners] * steps, np.intp), starts
+
+
+def neighbours(some: Points, others: Points, reach: float) -> tuple[Positions, Positions]:
+    """The indices of each pair of one of `some` and one of `others` that are less than `reach` apart."""
+    order = np.argsort(others.real)
+    first, stop = (np.searchsorted(others.real[order], some.real + way * reach) for way in (-1, 1))
+    one = np.repeat(np.arange(len(some)), stop - first)
+    other = order[np.arange(len(one)) + (first - offsets(stop - first)[:-1])[one]]
+    near = np.abs(some[one] - others[other]) < reach
+    return one[near], other[near]
 
 
 def sample(plane: np.ndarray, points: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
@@ -130,21 +136,29 @@ def nearest(plane: np.ndarray, points: Points) -> np.ndarray:
 
 
 @kernel
-def _weighted_sums(
-    points: Points, distance: Reals, starts: Positions, sigmas: Reals, moments: Reals, sums: Points
-) -> None:
+def _fit_parabolas(xy: Reals, along: Reals, starts: Positions, sigmas: Reals, fits: Reals) -> None:
+    """Weighted least squares in t, the distance from each point in sigmas. Arrays alternate x and y."""
     for curve in range(len(starts) - 1):
         first = starts[curve]
         for i in range(starts[curve], starts[curve + 1]):
-            while distance[i] - distance[first] > 3 * sigmas[i]:
+            while along[i] - along[first] > 3 * sigmas[i]:
                 first += 1
+            m0 = m1 = m3 = x0 = x1 = x2 = y0 = y1 = y2 = 0.0
+            m2, m4, scale = 1e-9, 1e-6, 1 / sigmas[i]  # This ridge makes a line of a very short curve.
             for j in range(first, starts[curve + 1]):
-                t = (distance[j] - distance[i]) / sigmas[i]
+                t, x, y = (along[j] - along[i]) * scale, xy[2 * j] - xy[2 * i], xy[2 * j + 1] - xy[2 * i + 1]
                 if t > 3:
                     break
-                weight = max(1 - t * t / 9, 0) ** 3
-                for power in range(5):
-                    moments[i, power] += weight
-                    if power < 3:
-                        sums[i, power] += weight * (points[j] - points[i])
-                    weight *= t
+                bell = max(1 - t * t * (1 / 9), 0.0)
+                w0 = bell * bell * bell
+                w1, w2 = w0 * t, w0 * t * t
+                m0, m1, m2, m3, m4 = m0 + w0, m1 + w1, m2 + w2, m3 + w2 * t, m4 + w2 * t * t
+                x0, x1, x2 = x0 + w0 * x, x1 + w1 * x, x2 + w2 * x
+                y0, y1, y2 = y0 + w0 * y, y1 + w1 * y, y2 + w2 * y
+            # The cofactors of the symmetric normal equations.
+            a, b, c = m2 * m4 - m3 * m3, m2 * m3 - m1 * m4, m1 * m3 - m2 * m2
+            d, e, f = m0 * m4 - m2 * m2, m1 * m2 - m0 * m3, m0 * m2 - m1 * m1
+            determinant = m0 * a + m1 * b + m2 * c
+            for power, (p, q, r) in enumerate(((a, b, c), (b, d, e), (c, e, f))):
+                fits[power, 2 * i] = (p * x0 + q * x1 + r * x2) / determinant
+                fits[power, 2 * i + 1] = (p * y0 + q * y1 + r * y2) / determinant

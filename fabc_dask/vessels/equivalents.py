@@ -22,6 +22,7 @@ BEFORE, BEYOND = (1.2, 2), (3, 4.5)
 LEAST_MEASURED, FEWEST_POINTS = 0.4, 8
 # Two vessels that run as one look so many times as wide as either does once they have parted.
 MERGED = 1.4, 2.4
+SWELLING = 1.2  # If it is less than so many times as wide as before, no neighbour has joined it.
 CIRCLES = np.linspace(*ZONES["zone_b"], 21)
 # A piece that is thinner than this share of its branch is not its trunk.
 THINNEST_TRUNK = 0.75
@@ -54,17 +55,17 @@ def zone_calibres(graph: Graph, widths: Reals, distances: Reals, zone: str) -> R
     before, beyond = within(*BEFORE), within(*BEYOND)
 
     def calibre(segment: int) -> float:
-        width, further = own[segment], beyond[segment]
+        earlier, width, further = before[segment], own[segment], beyond[segment]
         if math.isnan(further):
             branches = np.flatnonzero((graph.parents == segment) & (nearest < BEYOND[1])).tolist()
             if known := [each for each in map(calibre, branches) if each > 0]:
                 coefficient = BRANCHING_COEFFICIENTS.get(graph.types[segment], 1)
                 further = max(*known, coefficient * math.hypot(*known))
         if math.isnan(width):
-            width = before[segment]
-        elif width < 1.2 * before[segment]:
-            return width
-        return further if math.isnan(width) or MERGED[0] < width / further < MERGED[1] else width
+            return further if math.isnan(earlier) or earlier > MERGED[0] * further else earlier
+        return (
+            further if MERGED[0] < width / further < MERGED[1] and not width < SWELLING * earlier else width
+        )
 
     calibres = np.full(len(curves), np.nan)
     for segment in np.flatnonzero((furthest >= inner) & (nearest <= ZONES["zone_b"][1])).tolist():
@@ -72,7 +73,7 @@ def zone_calibres(graph: Graph, widths: Reals, distances: Reals, zone: str) -> R
     return calibres
 
 
-def trunks(graph: Graph, calibres: Reals, distances: Reals, at_rim: Flags, kind: int) -> list[int]:
+def trunks(graph: Graph, calibres: Reals, distances: Reals, leaving: Flags, kind: int) -> list[int]:
     """The segments that stand for the widest vessels of one type, of those that have `calibres`.
 
     Each circle in zone B gives the trunks of the vessels that it meets, so a broken vessel counts once. A gap
@@ -80,9 +81,9 @@ def trunks(graph: Graph, calibres: Reals, distances: Reals, at_rim: Flags, kind:
     quartile of their equivalents decides.
     """
     nearest, furthest = graph.curves.extremes(distances)
-    # A vessel goes on where it leaves the view, and was there before it parted from one of the other type.
+    # A vessel that is `leaving` the view goes on, and was there before it parted from one of the other type.
     emerges = (graph.kinds[graph.nodes[:, 0]] == CONTACT) & (graph.parents < 0) & (furthest - nearest > 0.5)
-    nearest[emerges], furthest[graph.curves.sums(at_rim) > 0] = 0, np.inf
+    nearest[emerges], furthest[leaving] = 0, np.inf
 
     segments = np.flatnonzero((graph.types == kind) & (calibres > 0))
     roots, candidates = segments.copy(), set(segments.tolist())
@@ -90,9 +91,10 @@ def trunks(graph: Graph, calibres: Reals, distances: Reals, at_rim: Flags, kind:
         while (segment := graph.parents[segment]) in candidates:
             if calibres[segment] >= THINNEST_TRUNK * calibres[roots[i]]:
                 roots[i] = segment
+    widths, coefficient = calibres.tolist(), BRANCHING_COEFFICIENTS[kind]
     choices = [
-        sorted(set(roots[met].tolist()), key=lambda root: -calibres[root])[:WIDEST]
+        sorted(set(roots[met].tolist()), key=widths.__getitem__)[-WIDEST:]
         for met in (nearest[segments] <= CIRCLES[:, None]) & (furthest[segments] >= CIRCLES[:, None])
     ]
-    choices.sort(key=lambda some: knudtson(calibres[some].tolist() or [0], BRANCHING_COEFFICIENTS[kind]))
+    choices.sort(key=lambda some: knudtson([widths[root] for root in some] or [0], coefficient))
     return choices[len(choices) * 3 // 4]

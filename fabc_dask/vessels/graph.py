@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fabc_dask.vessels.centrelines import STEP, centrelines, votes, winners
-from fabc_dask.vessels.curves import Curves, Flags, Points, Reals, runs
+from fabc_dask.vessels.curves import Curves, Flags, Points, Reals, neighbours, runs
 from fabc_dask.vessels.junctions import BRANCHING, CONTACT, DISC, END
 from fabc_dask.vessels.skeleton import Bytes, Positions
 from fabc_dask.vessels.tracing import trace
@@ -147,22 +147,14 @@ def _cuts(
 def _gaps(curves: Curves, loose: Flags, types: Positions, widest: float) -> list[tuple[int, int, float]]:
     """Loose ends of one type that face each other, as indices into `curves.ends.flat`, and how far."""
     arms = np.flatnonzero(loose)
-    arms = arms[np.argsort(curves.points[curves.ends.flat[arms]].real)]
     tips = curves.points[curves.ends.flat[arms]]
     behind = np.column_stack([curves.shifted(5)[curves.ends[:, 0]], curves.shifted(-5)[curves.ends[:, 1]]])
     anchors = curves.points[behind.flat[arms]]
-    # In order of x, an end's neighbours follow it closely.
-    other, starts = runs(np.arange(len(arms)), np.searchsorted(tips.real, tips.real + widest, "right") - 1)
-    one = np.repeat(np.arange(len(arms)), np.diff(starts))
+    one, other = neighbours(tips, tips, widest)
     line, lengths = (anchors[other] - anchors[one]).conj(), np.abs(tips[other] - tips[one])
     bends = np.abs(np.angle((tips - anchors)[one] * line)) + np.abs(np.angle((anchors - tips)[other] * line))
     one, other = arms[one], arms[other]
-    facing = (
-        (lengths < widest)
-        & (bends < GAP_BEND)
-        & (one // 2 != other // 2)
-        & (types[one // 2] == types[other // 2])
-    )
+    facing = (bends < GAP_BEND) & (one // 2 < other // 2) & (types[one // 2] == types[other // 2])
     return list(zip(one[facing].tolist(), other[facing].tolist(), lengths[facing].tolist(), strict=True))
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 from fabc_dask.vessels.curves import Points, Reals
 from fabc_dask.vessels.skeleton import Positions
 
@@ -95,10 +96,9 @@ class Untangled:
 
     def _bend(self, one: int, other: int) -> float:
         """The turn from one arm onto the line between the two, and from that onto the other."""
-        gap = self._anchors[other] - self._anchors[one]
-        turns = -self._directions[one] * gap.conjugate(), self._directions[other] * gap.conjugate()
-        changes = self._types[one] * self._types[other] and self._types[one] != self._types[other]
-        return sum(abs(cmath.phase(turn)) for turn in turns) + CHANGE_OF_TYPE * bool(changes)
+        line, directions = (self._anchors[other] - self._anchors[one]).conjugate(), self._directions
+        turns = abs(cmath.phase(-directions[one] * line)) + abs(cmath.phase(directions[other] * line))
+        return turns + CHANGE_OF_TYPE * (self._types[one] * self._types[other] == ARTERY * VEIN)
 
     def _settle(self, group: list[int]) -> None:
         crossing = self._crossing(list(combinations(group, 2))) if 4 <= len(group) <= MOST_ARMS else None

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabc_dask.vessels.curves import Curves, Flags, Points, Reals
-from fabc_dask.vessels.graph import Graph
-from fabc_dask.vessels.junctions import BRANCHING, CROSSING
+from fabc_dask.vessels.curves import Curves, Flags, Points, Reals, neighbours
+from fabc_dask.vessels.graph import GAP, Graph
+from fabc_dask.vessels.junctions import BRANCHING, CROSSING, DISC, END
 
 # Shares of the diameter.
 SHORTEST_SHAPE, STRETCH, DAUGHTER = 1 / 25, 1 / 10, 1 / 40
+BESIDE = 1 / 150  # A vessel this near a twig's start need not be in line with it.
 LOOP = 10  # A segment that is this much longer than its chord.
 LEAST_TURN = np.radians(10)  # Less is straight.
 # Boxes are counted on a grid with so many cells to the diameter.
@@ -57,6 +58,32 @@ def _tortuosity_densities(curves: Curves, curvatures: Reals) -> Reals:
     excess = (along[last] - along[first] - chords).clip(0) / chords.clip(1e-9)
     turns, sums = (np.bincount(curves.owners[first], each, len(curves)) for each in (None, excess))
     return np.asarray((turns - 1) / turns * sums, float)
+
+
+def branchings(graph: Graph, diameter: float) -> Reals:
+    """How many branchings outside the disc each segment stands for. Each is counted at one segment only.
+
+    A mask often leaves a twig just short of its trunk, or gives it another type. So a segment that nothing
+    feeds counts too, if it grows out of the side of another.
+    """
+    curves, kinds = graph.curves, graph.kinds[graph.nodes]
+    nodes, arms, degrees = np.unique(graph.nodes, return_index=True, return_counts=True)
+    counts = np.bincount(arms // 2, (degrees - 2).clip(0) * (graph.kinds[nodes] == BRANCHING), len(curves))
+
+    orphans = np.flatnonzero((graph.parents < 0) & (kinds[:, 0] != BRANCHING) & (kinds[:, 0] != DISC))
+    tips, others = curves.starts[orphans], np.arange(0, len(curves.points), 2)
+    orphan, other = neighbours(curves.points[tips], curves.points[others], GAP * diameter)
+    tip, other, orphan = tips[orphan], others[other], orphans[orphan]
+    behind, owner = (
+        (curves.points[tip] - curves.points[other]) * graph.tangents[tip].conj(),
+        curves.owners[other],
+    )
+    possible = (behind.real > np.abs(behind) / 2 - BESIDE * diameter) & (owner != orphan)
+    order = np.flatnonzero(possible & (graph.parents[owner] != orphan))
+    order = order[np.argsort(np.abs(behind[order]))]
+    nearest = order[np.unique(orphan[order], return_index=True)[1]]
+    at_end = (kinds[owner[nearest]] == END) & (np.abs(curves.ends[owner[nearest]] - other[nearest, None]) < 3)
+    return counts + np.bincount(orphan[nearest], ~at_end.any(axis=1), len(curves))
 
 
 def branching_angles(graph: Graph, diameter: float) -> Reals:

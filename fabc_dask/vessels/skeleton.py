@@ -1,5 +1,6 @@
 """Thin a mask to lines, and put their pixels in order. Positions are flat, and the border must be empty."""
 
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -27,6 +28,7 @@ def _ring(width: int) -> Positions:
     return np.array([1, 1 - width, -width, -1 - width, -1, width - 1, width, width + 1])
 
 
+@cache
 def _removable() -> NDArray[np.bool_]:
     """(pass, neighbourhood as bits): the two-pass rule of Guo and Hall (1989)."""
     ring = (np.arange(256) >> np.arange(8)[:, None] & 1).astype(bool)

@@ -19,14 +19,22 @@ from fabc_dask.vessels.equivalents import (
     zone_calibres,
 )
 from fabc_dask.vessels.graph import Circle, Graph
-from fabc_dask.vessels.junctions import BRANCHING, CROSSING
+from fabc_dask.vessels.junctions import CROSSING
 from fabc_dask.vessels.regions import arcade_angle, in_view, regions
-from fabc_dask.vessels.shape import GRID, arcs_over_chords, branching_angles, fractal_dimensions, shapes
+from fabc_dask.vessels.shape import (
+    GRID,
+    arcs_over_chords,
+    branching_angles,
+    branchings,
+    fractal_dimensions,
+    shapes,
+)
 
 TYPES = {"artery": ARTERY, "vein": VEIN}
 ALL, FIELD = "all", "field"
 # The shares of a zone, for its equivalents, and of any region, for its other values, that must be in view.
 ZONE_IN_VIEW, REGION_IN_VIEW = 0.7, 0.9
+WINDING_REGION = "zone_c"  # The others hold too few whole segments for a tortuosity.
 RIM = 1 / 60  # Of the diameter.
 NO_DISC, NO_TYPES, OUT_OF_VIEW = "no disc", "arteries and veins are not told apart", "too little is in view"
 TOO_FEW = {"artery": "too few arteries", "vein": "too few veins"}
@@ -108,16 +116,14 @@ class Survey:
         dense, owners = curves.resampled(0.5 * self.diameter / GRID, curves.owners)
         subsets = [chosen[np.rint(owners).astype(int)] for chosen in self.subsets.values()]
         dimensions = fractal_dimensions(dense.points, subsets, self.diameter)
-        forks = (np.bincount(graph.nodes.ravel(), None, len(graph.places)) - 2).clip(0) * (
-            graph.kinds == BRANCHING
-        )
+        branches = branchings(graph, self.diameter)
         area = int(np.count_nonzero(self.fov))
         yield Key("crossings"), float(np.sum(graph.kinds == CROSSING))
         for (vessels, chosen), dimension in zip(self.subsets.items(), dimensions, strict=True):
             nodes = np.unique(graph.nodes[chosen, 0])
             angles = self.angles[nodes][~np.isnan(self.angles[nodes])]
             values = self._amounts(chosen[curves.owners], area) | self._winding(chosen)
-            values["fractal_dimension"], values["branch_points"] = dimension, forks[nodes].sum()
+            values["fractal_dimension"], values["branch_points"] = dimension, branches[chosen].sum()
             values["branching_angle"] = np.median(angles) if len(angles) else np.nan
             if self.disc and self.fovea is not None:
                 calibres = np.nan_to_num(self.calibres * chosen)[curves.owners]
@@ -134,7 +140,7 @@ class Survey:
                 mostly = curves.sums(curves.steps * inside) > curves.lengths / 2
                 for vessels, chosen in self.subsets.items():
                     values = self._amounts(inside & chosen[curves.owners], share * area)
-                    values |= self._winding(mostly & chosen)
+                    values |= self._winding(mostly & chosen) if name == WINDING_REGION else {}
                     yield from ((Key(measure, vessels, name), value) for measure, value in values.items())
 
     def _amounts(self, points: Flags, area: float) -> dict[str, Any]:
@@ -164,13 +170,13 @@ class Survey:
             return Zone({}, OUT_OF_VIEW, chosen)
         if len(self.subsets) == 1:
             return Zone({}, NO_TYPES, chosen)
-        points = graph.curves.points
-        ahead = points + np.sign(points - self.disc.centre) * RIM * self.diameter
-        at_rim = ~in_view(self.fov, ahead[:, None])[:, 0]
+        last = graph.curves.points[graph.curves.ends[:, 1]]
+        ahead = last + np.sign(last - self.disc.centre) * RIM * self.diameter
+        leaving = ~in_view(self.fov, ahead[:, None])[:, 0]
         calibres = zone_calibres(graph, self.measured, self.distances, name)
         values, reasons = {}, []
         for vessels, code in TYPES.items():
-            used = trunks(graph, calibres, self.distances, at_rim, code)
+            used = trunks(graph, calibres, self.distances, leaving, code)
             values[Key("trunks", vessels, name)] = float(len(used))
             if len(used) < FEWEST:
                 reasons.append(TOO_FEW[vessels])

@@ -1,5 +1,7 @@
 """A mask's skeleton at one fixed scale, so that time and results depend little on the photograph's size."""
 
+import math
+from itertools import compress
 from typing import NamedTuple
 
 import cv2
@@ -89,19 +91,18 @@ def _seams(types: Bytes, radii: np.ndarray) -> np.ndarray:
 
 def _tidy(mask: Flags, diameter: float) -> Bytes:
     """Without specks, and without the pinholes that would each become a loop."""
-    pieces, areas, _ = _pieces(~mask, 4)
-    pieces, _, extents = _pieces(mask | (areas < (PINHOLE * diameter) ** 2).take(pieces), 8)
-    extents[0] = 0  # The background.
-    kept = (extents >= SPECK * diameter).take(pieces).view(np.uint8)
+    kept = mask.view(np.uint8)
     kept[[0, -1]] = kept[:, [0, -1]] = 0
+    outlines, nesting = cv2.findContours(kept, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
+    are_holes = nesting[0, :, 3] >= 0 if outlines else np.zeros(0, bool)
+    for outline in compress(outlines, are_holes):
+        # A hole's outline runs through the pixels around it. Pick's theorem counts those inside.
+        if cv2.contourArea(outline) - len(outline) / 2 + 1 < (PINHOLE * diameter) ** 2:
+            cv2.fillPoly(kept, [outline], [1])
+    for outline in compress(outlines, ~are_holes):
+        if math.hypot(*cv2.boundingRect(outline)[2:]) < SPECK * diameter:
+            cv2.fillPoly(kept, [outline], [0])
     return kept
-
-
-def _pieces(mask: Flags, connectivity: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The plane of the pieces' numbers, and each one's area and the diagonal of its box."""
-    _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=connectivity)
-    extents = np.hypot(stats[:, cv2.CC_STAT_WIDTH], stats[:, cv2.CC_STAT_HEIGHT])
-    return pieces, stats[:, cv2.CC_STAT_AREA], extents
 
 
 def _prune(skeleton: Bytes, radii: np.ndarray, spur: float) -> None:

@@ -20,7 +20,7 @@ def test_the_chosen_vessels_edges_are_drawn_in_zone_b_and_only_the_retina_is_sho
     )
     picture = explanation.explain(retina, anatomy, measure(photograph, tree.fov, 0.98 * SIDE, anatomy))
     zoom = explanation.SIDE / 2 / explanation.SHOWN / RADIUS
-    for trunk in tree.trunks:
+    for trunk in (each for each in tree.trunks if abs(each.end - CENTRE) > 2.6 * RADIUS):
         colour = COLOURS[("artery", "vein")[trunk.type - 1]]
         for radii, is_drawn in (2.2, True), (1.6, False):
             edge = np.sign(trunk.end - CENTRE) * (radii * RADIUS + 0.5j * trunk.width) * zoom

@@ -84,6 +84,24 @@ def test_a_broken_trunk_counts_once():
     )
 
 
+def test_two_veins_that_the_mask_joins_near_the_disc_count_as_two():
+    def ray(degrees, start=30):
+        return 300 + 300j + np.array([start, 280]) * np.exp(1j * np.radians(degrees))
+
+    others = [(ray(degrees), 7, kind) for degrees, kind in [(90, 1), (130, 2), (170, 1), (210, 2), (250, 1)]]
+    joined = [*ray(-25, 60)[::-1], *ray(25, 60)]
+    summary, _ = measure(lines((joined, 7, VEIN), *others), disc=(300, 300, 80))
+    assert summary[["zone_b_arteries", "zone_b_veins"]].tolist() == [3, 4]
+
+
+def test_a_blurred_photograph_keeps_the_calibre_of_thin_vessels():
+    (trunk, mask), (twig, thin) = (
+        draw(line(250) + 1j * at, width, 20, 300, 2.2, 0.5) for at, width in [(-40, 8), (40, 4)]
+    )
+    _, segments = measure(mask | thin, photograph=trunk - 150 + twig, fov=np.ones_like(mask))
+    assert segments["calibre_px"].min() == pytest.approx(4, rel=0.2)
+
+
 def test_an_empty_zone_says_why():
     tree = tree_of(0)
     half = tree.fov & (np.arange(SIDE) < CENTRE.real)
@@ -145,6 +163,22 @@ def test_branches_on_both_sides_of_a_trunk_are_no_crossing(apart):
     )
     summary, _ = measure(lines((trunk, 10, 1), (left, 6, 1), (right, 6, 1)))
     assert summary[["crossings", "branch_points"]].tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(("start", "count"), [(304 + 288j, 1), (320 + 260j, 0), (566 + 300j, 0)])
+def test_a_twig_that_stops_just_short_of_a_trunks_side_is_a_branching(start, count):
+    types = lines(([50 + 300j, 550 + 300j], 8, ARTERY), ([start, start + 90 - 90j], 3, ARTERY), side=700)
+    summary, segments = measure(types, disc=(40, 300, 40))
+    assert (summary["branch_points"], (segments["length_px"] > 100).sum()) == (count, 2)
+
+
+def test_tortuosity_does_not_follow_how_many_twigs_are_found():
+    trunk = 300 + 450j + 250 * np.exp(1j * np.linspace(-2.7, -0.45, 200))
+    twigs = [([at, at + 0.12 * (at - 300 - 450j)], 3, ARTERY) for at in trunk[20::20]]
+    few, many = (measure(lines((trunk, 7, ARTERY), *some)).summary for some in (twigs[:1], twigs[::3]))
+    assert (few["branch_points"], many["branch_points"]) == (1, 3)
+    assert many["tortuosity"] - 1 == pytest.approx(few["tortuosity"] - 1, rel=0.25)
+    assert few["tortuosity"] - 1 == pytest.approx((60 / 250) ** 2 / 24, rel=0.25)
 
 
 @pytest.mark.parametrize("second", [ARTERY, VEIN])
