@@ -139,7 +139,8 @@ class Scorer:
         others = ("calibre_px", "tortuosity_density", "curvature_fov", "branching_angle", "arcade_angle")
         for name in *targets, *others, "branch_points", "disc_diameter_px", "disc_fovea_px":
             yield Figure(f"ridb, {name}", icc_one_way(table[name], eyes), "ICC(1)", targets.get(name, 0))
-        yield Figure("ridb, with CRAE and CRVE", 100 * table["avr"].notna().mean(), "%", 90)
+        reasons = str(table["zone_b_reason"][table["avr"].isna()].value_counts().to_dict())
+        yield Figure("ridb, with CRAE and CRVE", 100 * table["avr"].notna().mean(), "%", 90, detail=reasons)
 
     def observers(self) -> Iterator[Figure]:
         """The observer's vessels and types are measured in the photograph too, around the same disc."""
