@@ -139,6 +139,10 @@ class Scorer:
         others = ("calibre_px", "tortuosity_density", "curvature_fov", "branching_angle", "arcade_angle")
         for name in *targets, *others, "branch_points", "disc_diameter_px", "disc_fovea_px":
             yield Figure(f"ridb, {name}", icc_one_way(table[name], eyes), "ICC(1)", targets.get(name, 0))
+        good = table[table["quality"] == "good"]
+        for name in targets:
+            icc, detail = icc_one_way(good[name], eyes), f"{good[name].count()} images"
+            yield Figure(f"ridb where good, {name}", icc, "ICC(1)", detail=detail)
         reasons = str(table["zone_b_reason"][table["avr"].isna()].value_counts().to_dict())
         yield Figure("ridb, with CRAE and CRVE", 100 * table["avr"].notna().mean(), "%", 90, detail=reasons)
 
@@ -193,7 +197,7 @@ class Scorer:
 
     def cut(self) -> Iterator[Figure]:
         """Zone B loses its nasal side, as at the rim of a macula-centred photograph. This sets the limit."""
-        limit, rows = survey.ZONE_IN_VIEW, []
+        limit, rows, names = survey.ZONE_IN_VIEW, [], [*EQUIVALENTS, "crae_c_px", "crve_c_px"]
         survey.ZONE_IN_VIEW = 0
         for path in self.paths("drishti") + self.paths("hrf"):
             found = self.model.segment(photograph := read(path))
@@ -205,11 +209,11 @@ class Scorer:
                     fov = found.fov & (outward < radii)
                     part = Anatomy(anatomy.vessels & fov, *anatomy[1:])
                     cut = measure(photograph * fov[..., None], fov, found.fov_diameter, part).summary
-                    ratios = {name: 100 * (cut[name] / whole.summary[name] - 1) for name in EQUIVALENTS}
+                    ratios = {name: 100 * (cut[name] / whole.summary[name] - 1) for name in names}
                     rows.append(ratios | {"radii": radii, "share": cut["zone_b_in_view"]})
         survey.ZONE_IN_VIEW = limit
         for _, some in pd.DataFrame(rows).groupby("radii", sort=False):
-            for name in EQUIVALENTS:
+            for name in names:
                 work, detail = (
                     f"{some['share'].mean():.0%} in view, bias of {name}",
                     f"{some[name].count()} images",

@@ -59,10 +59,10 @@ def explain(retina: Retina, anatomy: Anatomy, measurements: Measurements) -> NDA
                 draw(side, colour, 2)
             at = placed(line[np.abs(distances - outer).argmin()])
             labels.append((f"{segment['zone_b_calibre_px']:.1f}", at + np.array([8, -8]), colour))
-    for text, at, colour in labels:
-        _write(picture, text, at, COLOURS[colour])
     shown = cv2.warpAffine(retina.area.view(np.uint8), matrix, (SIDE, SIDE), flags=cv2.INTER_NEAREST)
     picture = np.pad(picture * shown[..., None], ((0, CAPTION), (0, 0), (0, 0)))
+    for text, at, colour in labels:
+        _write(picture, text, at, COLOURS[colour])
     _write(picture, _caption(measurements.summary), np.array([12, SIDE + CAPTION - 14]), COLOURS["zones"])
     return np.asarray(picture, np.uint8)
 

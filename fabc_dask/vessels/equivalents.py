@@ -38,11 +38,12 @@ def knudtson(widths: Iterable[float], coefficient: float) -> float:
     return left[0]
 
 
-def zone_calibres(graph: Graph, widths: Reals, distances: Reals, zone: str) -> Reals:
+def zone_calibres(graph: Graph, widths: Reals, distances: Reals, leaving: Flags, zone: str) -> Reals:
     """The median of the measured `widths` of each segment in a zone, and NaN for the other segments.
 
-    A trunk that branches as soon as it has entered is also measured just before. One that cannot be measured,
-    or that runs as one with a neighbour, gets the width that it has further out, or that its branches imply.
+    A trunk that branches as soon as it has entered, or that is `leaving` the view first, is measured just
+    before. One that cannot be measured, or that runs as one with a neighbour, gets the width that it has
+    further out, or that its branches imply.
     """
     curves, (inner, outer) = graph.curves, ZONES[zone]
     nearest, furthest = curves.extremes(distances)
@@ -51,8 +52,10 @@ def zone_calibres(graph: Graph, widths: Reals, distances: Reals, zone: str) -> R
         inside = (distances >= start) & (distances <= stop)
         return list(curves.medians(np.where(inside, widths, np.nan), FEWEST_POINTS).tolist())
 
-    own = within(np.minimum(inner, furthest - LEAST_MEASURED)[curves.owners], outer)
+    own = within((furthest - LEAST_MEASURED).clip(1, inner)[curves.owners], outer)
     before, beyond = within(*BEFORE), within(*BEYOND)
+
+    before = np.where(np.isnan(before) & leaving, curves.medians(widths, 3), before).tolist()
 
     def calibre(segment: int) -> float:
         earlier, width, further = before[segment], own[segment], beyond[segment]
@@ -68,7 +71,9 @@ def zone_calibres(graph: Graph, widths: Reals, distances: Reals, zone: str) -> R
         )
 
     calibres = np.full(len(curves), np.nan)
-    for segment in np.flatnonzero((furthest >= inner) & (nearest <= ZONES["zone_b"][1])).tolist():
+    for segment in np.flatnonzero(
+        ((furthest >= inner) | (leaving & ~graph.in_disc)) & (nearest <= CIRCLES[-1])
+    ).tolist():
         calibres[segment] = calibre(segment)
     return calibres
 

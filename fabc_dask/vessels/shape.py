@@ -12,7 +12,7 @@ from fabc_dask.vessels.junctions import BRANCHING, CROSSING, DISC, END
 SHORTEST_SHAPE, STRETCH, DAUGHTER = 1 / 25, 1 / 10, 1 / 40
 BESIDE = 1 / 150  # A vessel this near a twig's start need not be in line with it.
 LOOP = 10  # A segment that is this much longer than its chord.
-LEAST_TURN = np.radians(10)  # Less is straight.
+LEAST_TURN = np.radians(8)  # Less is straight.
 # Boxes are counted on a grid with so many cells to the diameter.
 GRID, BOXES = 512, (4, 8, 16, 32, 64)
 

@@ -33,7 +33,7 @@ from fabc_dask.vessels.shape import (
 TYPES = {"artery": ARTERY, "vein": VEIN}
 ALL, FIELD = "all", "field"
 # The shares of a zone, for its equivalents, and of any region, for its other values, that must be in view.
-ZONE_IN_VIEW, REGION_IN_VIEW = 0.7, 0.9
+ZONE_IN_VIEW, REGION_IN_VIEW = 0.65, 0.9
 WINDING_REGION = "zone_c"  # The others hold too few whole segments for a tortuosity.
 RIM = 1 / 60  # Of the diameter.
 NO_DISC, NO_TYPES, OUT_OF_VIEW = "no disc", "arteries and veins are not told apart", "too little is in view"
@@ -173,7 +173,7 @@ class Survey:
         last = graph.curves.points[graph.curves.ends[:, 1]]
         ahead = last + np.sign(last - self.disc.centre) * RIM * self.diameter
         leaving = ~in_view(self.fov, ahead[:, None])[:, 0]
-        calibres = zone_calibres(graph, self.measured, self.distances, name)
+        calibres = zone_calibres(graph, self.measured, self.distances, leaving, name)
         values, reasons = {}, []
         for vessels, code in TYPES.items():
             used = trunks(graph, calibres, self.distances, leaving, code)

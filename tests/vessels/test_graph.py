@@ -102,6 +102,13 @@ def test_a_blurred_photograph_keeps_the_calibre_of_thin_vessels():
     assert segments["calibre_px"].min() == pytest.approx(4, rel=0.2)
 
 
+def test_vessels_that_leave_the_view_before_zone_b_still_count():
+    tree, names = tree_of(0), ["crae_px", "crve_px"]
+    cut = measured(tree, fov=tree.fov & (np.arange(SIDE) < CENTRE.real + 1.5 * RADIUS)).summary
+    assert cut["zone_b_in_view"] == pytest.approx(0.7, abs=0.02)
+    np.testing.assert_allclose(cut[names], measured(tree).summary[names], rtol=0.02)
+
+
 def test_an_empty_zone_says_why():
     tree = tree_of(0)
     half = tree.fov & (np.arange(SIDE) < CENTRE.real)
