@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import math
 import tomllib
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 
 from fabc_dask.rebuild.data import Sets
+from fabc_dask.rebuild.fitting import Run
 
 
 @click.command()
@@ -19,20 +21,25 @@ from fabc_dask.rebuild.data import Sets
 @click.argument("out", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--steps", type=int, help="Train for this many steps, not the recipe's.")
 @click.option("--hold-out", default=0, help="Leave out every Nth training image of each set, to score on.")
-@click.option("--threads", default=1, help="Another number gives slightly different weights.")
-def main(recipe: Path, data: Path, out: Path, steps: int | None, hold_out: int, threads: int) -> None:
-    """Train the network of RECIPE on the public sets under DATA, and write its weights into OUT."""
+@click.option("--minutes", default=math.inf, help="Take fewer steps, if need be, to train in this time.")
+@click.option("--threads", default=1, help="How many threads prepare examples.")
+def main(
+    recipe: Path, data: Path, out: Path, steps: int | None, hold_out: int, minutes: float, threads: int
+) -> None:
+    """Train the network of RECIPE on the public sets under DATA, and write its weights into OUT.
+
+    It uses a GPU if PyTorch finds one.
+    """
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    torch.set_num_threads(threads)
-    cv2.setNumThreads(threads)
+    run = Run(out, threads, "cuda" if torch.cuda.is_available() else "cpu", 60 * minutes)
+    torch.set_num_threads(threads if run.device == "cpu" else 1)
+    cv2.setNumThreads(1)
     settings = tomllib.loads(recipe.read_text()) | ({"steps": steps} if steps else {})
     name = settings.pop("network")
     network = importlib.import_module(f"fabc_dask.rebuild.{name}")
     out.mkdir(parents=True, exist_ok=True)
-    checkpoint = out / f"{name}.partial.npz"
-    weights = network.train(network.Recipe(**settings), Sets(data, hold_out), checkpoint)
+    weights = network.train(network.Recipe(**settings), Sets(data, hold_out), run)
     np.savez_compressed(out / f"{name}.npz", allow_pickle=False, **weights)
-    checkpoint.unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """Show a training photograph as other cameras and sicker eyes would. Every step is quick, and on bytes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import cv2
 import numpy as np
 
-from fabc_dask.rebuild.data import Bytes, Labelled, Mask
+from fabc_dask.imaging.relief import FLAT
+from fabc_dask.rebuild.data import Bytes, Labelled, Sets
 
 # A layer multiplies a photograph by its bytes over this.
 UNCHANGED = 100
@@ -48,6 +50,13 @@ def drawn_lesions(rng: np.random.Generator) -> Bytes:
     return _as_layer(logarithm)
 
 
+def lesion_layers(sets: Sets, drawn: int, each: Callable[..., list[Bytes]]) -> list[Bytes]:
+    """IDRiD's lesions, and some that are drawn. `each` is a `map`."""
+    outlined = sets.with_masks("idrid", "haemorrhages", "exudates")
+    lifted = each(lambda eye: lifted_lesions(eye.at(800)), outlined)
+    return lifted + each(drawn_lesions, np.random.default_rng(0).spawn(drawn))
+
+
 def turned(eye: Labelled, rng: np.random.Generator, any_angle: float = 0.5) -> Labelled:
     """Mirrored and turned by right angles, and with a chance of `any_angle` turned and stretched further."""
     planes = [eye.photograph, eye.fov.view(np.uint8), eye.labels]
@@ -78,25 +87,38 @@ def with_other_rim(eye: Labelled, rng: np.random.Generator) -> Labelled:
         inside = cv2.bitwise_and(inside, aperture)
         soft = cv2.GaussianBlur(inside * np.uint8(255), (0, 0), rng.uniform(0.5, 2.5))
         photograph = cv2.multiply(photograph, cv2.cvtColor(soft, cv2.COLOR_GRAY2RGB), scale=1 / 255)
-        labels = labels * inside[..., None]
+        labels = cv2.copyTo(labels, inside).reshape(labels.shape)
     if rng.random() < 0.3:
         inside = cv2.dilate(inside, np.ones((2 * int(rng.integers(1, 5)) + 1,) * 2, np.uint8))
     return Labelled(photograph, inside.view(bool), labels)
 
 
-def crops(fov: Mask, side: int, count: int, rng: np.random.Generator) -> list[tuple[slice, slice]]:
-    """Squares around random places in the field of view."""
-    centres = rng.permutation(np.argwhere(fov[::15, ::15]) * 15)[:count]
-    corners = (centres - side // 2).clip(0, np.array(fov.shape) - side)
-    return [np.s_[top : top + side, left : left + side] for top, left in corners]
+def crops(
+    planes: Bytes, eye: Labelled, side: int, count: int, rng: np.random.Generator
+) -> tuple[Bytes, Bytes]:
+    """Squares of `planes` and of the eye's labels, around random places in the field of view."""
+    shape = np.maximum(eye.fov.shape, side)
+    centres = rng.choice(np.argwhere(eye.fov[::15, ::15]), count) * 15 + rng.integers(15, size=(count, 2))
+    inside = cv2.copyTo(eye.labels, eye.fov.view(np.uint8)).reshape(eye.labels.shape)
+    inputs = np.full((count, side, side, planes.shape[2]), FLAT, np.uint8)
+    labels = np.zeros((count, side, side, inside.shape[2]), np.uint8)
+    for position, (top, left) in enumerate((centres - side // 2).clip(0, shape - side)):
+        for squares, whole in (inputs, planes), (labels, inside):
+            part = whole[top : top + side, left : left + side]
+            squares[position, : part.shape[0], : part.shape[1]] = part
+    return inputs, labels
+
+
+@cache
+def _grain() -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((1536, 1536, 3), np.float32)
 
 
 class Cameras:
     """Changes of everything but where the anatomy lies."""
 
-    def __init__(self, rng: np.random.Generator, lesions: Iterable[Bytes] = ()) -> None:
-        self.rng, self.lesions = rng, list(lesions)
-        self._grain = rng.standard_normal((1536, 1536, 3), np.float32)
+    def __init__(self, rng: np.random.Generator, lesions: Sequence[Bytes] = ()) -> None:
+        self.rng, self.lesions = rng, lesions
 
     def vary(self, photograph: Bytes, grey: float = 0.0, harsh: float = 0.7) -> Bytes:
         """Other colours; with a chance of `harsh`, other lesions, light and optics; of `grey`, no colour."""
@@ -154,7 +176,7 @@ class Cameras:
 
     def recolour(self, picture: Bytes, strength: float) -> Bytes:
         rng = self.rng
-        gamma = np.exp(strength * (rng.uniform(-0.4, 0.4) + rng.uniform(-0.2, 0.2, 3)))
+        gamma = np.exp(strength * (rng.uniform(-0.4, 0.4) + rng.uniform(-0.27, 0.27, 3)))
         gain = np.exp(strength * (rng.uniform(-0.5, 0.3) + rng.uniform(-0.3, 0.3, 3)))
         curves = 110 * gain * (np.arange(256)[:, None, None] / 110) ** gamma
         if rng.random() < 0.5 * strength:
@@ -177,7 +199,7 @@ class Cameras:
     def noise(self, picture: Bytes, spread: float) -> Bytes:
         height, width = picture.shape[:2]
         top, left = self.rng.integers(1537 - height), self.rng.integers(1537 - width)
-        grain: np.ndarray = self._grain[top : top + height, left : left + width]
+        grain: np.ndarray = _grain()[top : top + height, left : left + width]
         if self.rng.random() < 0.3 or (picture[::16, ::16, 0] == picture[::16, ::16, 1]).all():
             grain = cv2.cvtColor(cv2.extractChannel(grain, 0), cv2.COLOR_GRAY2RGB)
         return cv2.addWeighted(picture, 1, grain, spread, 0, dtype=cv2.CV_8U)

@@ -3,7 +3,7 @@
 import csv
 import gzip
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -31,9 +31,18 @@ class Labelled(NamedTuple):
 
     def at(self, diameter: float) -> "Labelled":
         """With a field of view of this diameter."""
-        window = Window.around(self.fov, fov_diameter(self.fov), diameter)
-        labels = window.to_working(self.labels).reshape(*window.shape, -1)
-        return Labelled(window.to_working(self.photograph), window.coverage(self.fov) > 0.5, labels)
+        return self.at_each([diameter])[0]
+
+    def at_each(self, diameters: Iterable[float]) -> list["Labelled"]:
+        own = fov_diameter(self.fov)
+        return [
+            Labelled(
+                window.to_working(self.photograph),
+                window.coverage(self.fov) > 0.5,
+                window.to_working(self.labels).reshape(*window.shape, -1),
+            )
+            for window in (Window.around(self.fov, own, diameter) for diameter in diameters)
+        ]
 
 
 def read(path: Path) -> Bytes:
@@ -55,8 +64,10 @@ def read_types(path: Path) -> list[Mask]:
 
 
 def labelled(path: Path, *masks: Mask) -> Labelled:
+    """Without masks, its one label is empty."""
     photograph = read(path)
-    return Labelled(photograph, find_fov(photograph), np.dstack(masks).view(np.uint8) * np.uint8(255))
+    labels = np.dstack(masks or [np.zeros(photograph.shape[:2], bool)])
+    return Labelled(photograph, find_fov(photograph), labels.view(np.uint8) * np.uint8(255))
 
 
 def read_retina(path: Path) -> Retina:
@@ -120,6 +131,11 @@ class Sets(NamedTuple):
         return np.arange(count) % self.hold_out != 0 if self.hold_out else np.ones(count, bool)
 
     def paths(self, name: str) -> list[Path]:
+        if name == "idrid_centres":
+            return [path for path, _ in self.rows("IDRiD-centres/centres.csv")]
+        if name == "deepdrid":  # Only those clear enough for a model to label.
+            graded = self.rows("DeepDRiD/grades.csv")
+            return [path for path, row in graded if int(row["clarity"]) >= 6 >= int(row["artefact"])]
         paths = photographs(self.root, name, "training")
         return [path for path, kept in zip(paths, self.kept(len(paths)), strict=True) if kept]
 
@@ -142,6 +158,14 @@ class Sets(NamedTuple):
             kept = dict(self.rows(table))
             return [entry for entry in Sets(self.root).rows(table) if entry[0] not in kept]
         return rows(self.root / table, "test")
+
+    def with_types(self, name: str, path: Path) -> Labelled:
+        """With labels of artery, vein, crossing and any vessel. CHASE_DB1's types are for testing only."""
+        vessels = read_mask(label_path(self.root, name, "vessels", path))
+        if name == "chase":
+            return labelled(path, *[np.zeros_like(vessels)] * 3, vessels)
+        artery, vein = read_types(label_path(self.root, name, "av", path))
+        return labelled(path, artery, vein, vessels & ~artery & ~vein, vessels)
 
     def with_masks(self, name: str, *kinds: str) -> Iterator[Labelled]:
         for path in self.paths(name):

@@ -1,8 +1,6 @@
 """The network that outlines the optic disc in a square around it."""
 
 import math
-from collections.abc import Iterator
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,9 +11,9 @@ from fabc_dask.anatomy.disc import SIZE, SPAN
 from fabc_dask.imaging.fov import fov_diameter
 from fabc_dask.imaging.relief import relief
 from fabc_dask.networks.layout import Layout
-from fabc_dask.rebuild.cameras import BLOTCH_COLOURS, Cameras, drawn_lesions, smooth_noise
+from fabc_dask.rebuild.cameras import BLOTCH_COLOURS, Cameras, lesion_layers, smooth_noise
 from fabc_dask.rebuild.data import Labelled, Sets
-from fabc_dask.rebuild.fitting import Batch, Schedule, Trainable, fit, in_quarters, shuffled
+from fabc_dask.rebuild.fitting import Batch, Run, Schedule, Trainable, fit
 
 # The disc's diameter in the copies that are kept: a little more than the network sees.
 KEPT_DISC = 1.2 * SIZE / SPAN
@@ -43,10 +41,15 @@ def _with_atrophy(picture: np.ndarray, disc: np.ndarray, rng: np.random.Generato
     return cv2.convertScaleAbs(picture * np.exp(crescent[..., None] * colour))
 
 
-def examples(recipe: Recipe, sets: Sets, rng: np.random.Generator) -> Iterator[Batch]:
-    eyes = [_kept(eye) for name in recipe.sets for eye in sets.with_masks(name, "disc")]
-    cameras = Cameras(rng, [drawn_lesions(rng) for _ in range(recipe.drawn_lesions)])
-    while True:
+def loss(outputs: Tensor, disc: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(outputs[:, 0], disc / 255)
+
+
+def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
+    eyes = run.map(_kept, (eye for name in recipe.sets for eye in sets.with_masks(name, "disc")))
+    lesions = lesion_layers(sets, recipe.drawn_lesions, run.map)
+
+    def draw(rng: np.random.Generator) -> Batch:
         eye, centre = eyes[rng.integers(len(eyes))]
         # Most squares are as the last pass cuts them, and the others as the first may.
         span, error = (SPAN * rng.uniform(0.88, 1.14), 3) if rng.random() < 0.65 else (rng.uniform(1.2, 4), 8)
@@ -59,14 +62,9 @@ def examples(recipe: Recipe, sets: Sets, rng: np.random.Generator) -> Iterator[B
             inside[: rng.integers(10, 50)] = 0
         if rng.random() < 0.3:
             picture = _with_atrophy(picture, disc, rng)
-        yield relief(cameras.vary(picture, grey=0.2, harsh=0.6), inside.view(bool)), disc
+        picture = Cameras(rng, lesions).vary(picture, grey=0.2, harsh=0.6)
+        return relief(picture, inside.view(bool))[None], disc[None]
 
-
-def loss(outputs: Tensor, disc: Tensor) -> Tensor:
-    return functional.binary_cross_entropy_with_logits(outputs[:, 0], in_quarters(disc) / 255)
-
-
-def train(recipe: Recipe, sets: Sets, checkpoint: Path) -> dict[str, np.ndarray]:
-    rng = np.random.default_rng(recipe.seed)
-    batches = shuffled(examples(recipe, sets, rng), recipe.batch, 0, rng)
-    return fit(Trainable(Layout(4, recipe.widths, 1), recipe.seed), recipe, batches, loss, checkpoint)
+    network = Trainable(Layout(4, recipe.widths, 1), recipe.seed)
+    fit(network, recipe, draw, loss, run)
+    return network.weights()

@@ -5,7 +5,7 @@ Only IDRiD has positions. After a first round on it, the network labels the othe
 
 import logging
 import math
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,9 +20,9 @@ from fabc_dask.anatomy.retina import DIAMETER, Retina
 from fabc_dask.imaging.relief import relief
 from fabc_dask.networks.layout import Layout
 from fabc_dask.networks.unet import UNet
-from fabc_dask.rebuild.cameras import Cameras, drawn_lesions, lifted_lesions
-from fabc_dask.rebuild.data import Sets, read_retina
-from fabc_dask.rebuild.fitting import Batch, Schedule, Trainable, fit, in_quarters, shuffled
+from fabc_dask.rebuild.cameras import Cameras, lesion_layers
+from fabc_dask.rebuild.data import Bytes, Sets, read_retina
+from fabc_dask.rebuild.fitting import Batch, Run, Schedule, Trainable, fit
 
 log = logging.getLogger(__name__)
 
@@ -90,42 +90,39 @@ def _viewed(eye: Eye, rng: np.random.Generator) -> Eye:
     return Eye(cv2.copyTo(picture, aperture), eye.points @ turn.T + shift, right)
 
 
-def examples(groups: list[list[Eye]], shares: list[float], cameras: Cameras) -> Iterator[Batch]:
-    rng = cameras.rng
-    while True:
-        group = groups[rng.choice(len(groups), p=shares)]
-        eye = _viewed(group[rng.integers(len(group))], rng)
-        inside, picture = eye.picture[..., 3] > 250, cv2.cvtColor(eye.picture, cv2.COLOR_RGBA2RGB)
-        if rng.random() < 0.3:
-            picture = cameras.spot(picture)
-        planes = relief(cameras.vary(picture, grey=0.25, harsh=0.5), inside)
-        yield planes, inside, eye.points.astype(np.float32), np.array(eye.right, np.float32)
+def draw(
+    groups: list[list[Eye]], shares: list[float], lesions: list[Bytes], rng: np.random.Generator
+) -> Batch:
+    cameras, group = Cameras(rng, lesions), groups[rng.choice(len(groups), p=shares)]
+    eye = _viewed(group[rng.integers(len(group))], rng)
+    inside, picture = eye.picture[..., 3] > 250, cv2.cvtColor(eye.picture, cv2.COLOR_RGBA2RGB)
+    if rng.random() < 0.3:
+        picture = cameras.spot(picture)
+    planes = relief(cameras.vary(picture, grey=0.25, harsh=0.5), inside)
+    return planes[None], inside[None], eye.points.astype(np.float32)[None], np.array([eye.right], np.float32)
 
 
 def loss(outputs: Tensor, inside: Tensor, points: Tensor, right: Tensor) -> Tensor:
     """Cross-entropy of being near each landmark, and of the side. What is unknown counts for nothing."""
     entropy = functional.binary_cross_entropy_with_logits
-    x, y = in_quarters(torch.stack(torch.meshgrid([torch.arange(float(SIZE))] * 2, indexing="xy")))
-    at = points.nan_to_num()[..., None, None, None]
-    near = ((NEAR - torch.hypot(x - at[:, :, 0], y - at[:, :, 1])).clamp(-2, 2) + 2) / 4
-    seen = in_quarters(inside.float())
-    known = seen[:, None] * points[..., 0].isfinite()[..., None, None, None]
-    places = entropy(outputs[:, :2], near, known)
-    side = (outputs[:, 2] * seen).sum((1, 2, 3)) / (seen.sum((1, 2, 3)) + 1)
+    along, at = torch.arange(float(SIZE), device=outputs.device), points.nan_to_num()[..., None, None]
+    distance = torch.hypot(along - at[:, :, 0], along[:, None] - at[:, :, 1])
+    near, seen = ((NEAR - distance).clamp(-2, 2) + 2) / 4, inside.float()
+    places = entropy(outputs[:, :2], near, seen[:, None] * points[..., 0].isfinite()[..., None, None])
+    side = (outputs[:, 2] * seen).sum((1, 2)) / (seen.sum((1, 2)) + 1)
     return 50 * places + 0.3 * entropy(side, right.nan_to_num() * 0.98 + 0.01, right.isfinite().float())
 
 
-def train(recipe: Recipe, sets: Sets, checkpoint: Path) -> dict[str, np.ndarray]:
-    rng = np.random.default_rng(recipe.seed)
-    lesions = [lifted_lesions(eye.at(800)) for eye in sets.with_masks("idrid", "haemorrhages", "exudates")]
-    cameras = Cameras(rng, lesions + [drawn_lesions(rng) for _ in range(recipe.drawn_lesions)])
+def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
+    lesions = lesion_layers(sets, recipe.drawn_lesions, run.map)
     network = Trainable(Layout(4, recipe.widths, 3), recipe.seed)
     network.bias.data[:8] = -5  # Few pixels are near a landmark.
 
     def one_round(share: float, groups: list[list[Eye]], shares: list[float]) -> dict[str, np.ndarray]:
         schedule = recipe.model_copy(update={"steps": math.ceil(share * recipe.steps)})
-        batches = shuffled(examples(groups, shares, cameras), recipe.batch, 0, rng)
-        return fit(network, schedule, batches, loss, checkpoint)
+        hurried = run._replace(seconds=share * run.seconds)
+        fit(network, schedule, partial(draw, groups, shares, lesions), loss, hurried)
+        return network.weights()
 
     columns = ("disc_x", "disc_y", "fovea_x", "fovea_y")
     idrid = [
@@ -136,10 +133,9 @@ def train(recipe: Recipe, sets: Sets, checkpoint: Path) -> dict[str, np.ndarray]
     screened = [Eye.of(read_retina(path), UNKNOWN, right) for path, right in sides.items()]
     first = UNet(one_round(recipe.first_round_share, [idrid, screened], [0.8, 0.2]))
 
-    screened = [_model_labelled(path, right, first) for path, right in sides.items()]
-    others = [
-        _model_labelled(path, math.nan, first) for name in recipe.unlabelled for path in sets.paths(name)
-    ]
+    screened = run.map(lambda path: _model_labelled(path, sides[path], first), sides)
+    unlabelled = [path for name in recipe.unlabelled for path in sets.paths(name)]
+    others = run.map(lambda path: _model_labelled(path, math.nan, first), unlabelled)
     log.info(
         "model-labelled discs and foveas: %s", sum(np.isfinite(eye.points[:, 0]) for eye in screened + others)
     )
