@@ -17,13 +17,14 @@ from skimage import data as pictures
 from benchmarks import degradations
 from benchmarks.table import Figure
 from fabc_dask.anatomy import shipped
-from fabc_dask.anatomy.artery_vein import ARTERY, VEIN, type_vessels
+from fabc_dask.anatomy.artery_vein import type_vessels
 from fabc_dask.anatomy.disc import outline_disc
 from fabc_dask.anatomy.landmarks import find_landmarks
 from fabc_dask.anatomy.quality import GOOD, GRADES, NOT_FUNDUS, Judge
 from fabc_dask.anatomy.retina import Retina
 from fabc_dask.imaging.fov import find_fov, fov_diameter
 from fabc_dask.imaging.pixels import as_photograph
+from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.unet.method import in_style
 from fabc_dask.networks.unet import UNet

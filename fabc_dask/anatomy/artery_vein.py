@@ -7,14 +7,13 @@ from numpy.typing import NDArray
 from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.retina import Retina
 from fabc_dask.imaging.relief import FLAT, relief
+from fabc_dask.imaging.vessel_types import CROSSING, VEIN
 from fabc_dask.networks.unet import UNet
 from fabc_dask.vessels.skeleton import follow, thin
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 
-# The labels. What is not a vessel is 0.
-ARTERY, VEIN, CROSSING = 1, 2, 3
 # A pixel has its segment's type unless its own log-odds against that are this high, as where an artery
 # and a vein run side by side and the mask joins them.
 OVERRULING = 3.0

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.retina import DIAMETER, Retina
+from fabc_dask.imaging.fov import fov_stretch
 from fabc_dask.imaging.relief import relief
 from fabc_dask.networks.mobilenet import describer
 
@@ -22,11 +23,16 @@ FAULTS = BLUR, EXPOSURE, CONTRAST, LITTLE_RETINA, ARTEFACT = (
     "artefact",
 )
 NOT_FUNDUS = "not a fundus photograph"
+TWO_FIELDS, STRETCHED, COLOUR_CAST = "two fields", "stretched", "colour cast"
 
 # The photograph is seen at one size and its relief at another. Both are under 400, so size plays no part.
 PICTURE_SIZE, RELIEF_SIZE = 224, 320
 # A field that fills less of its circle than these is poor, and ungradable.
 LITTLE_VIEW, NO_VIEW = 0.35, 0.15
+# A rim whose axes are in these ratios is poor, and ungradable.
+SOME_STRETCH, GROSS_STRETCH = 1.1, 1.9
+# So is a colour photograph whose green or blue is this many times its red.
+SOME_CAST, GROSS_CAST = 1.25, 50.0
 # A picture that is a fundus by less than this is ungradable, but is not said to be something else.
 DOUBTFUL = 0.25
 # Besides the strongest fault, any is named that is at least this share as strong.
@@ -66,13 +72,29 @@ class Judge:
             if score < 1 and strength >= min(strongest, ALSO_NAMED * strongest)
         ]
         view = np.count_nonzero(retina.fov) / (np.pi / 4 * DIAMETER**2)
-        if view < LITTLE_VIEW:
-            score, named = min(score, (view - NO_VIEW) / (LITTLE_VIEW - NO_VIEW)), [LITTLE_RETINA, *named]
-        elif fundus < 0:
+        if retina.two_fields:
+            score, named = min(score, -1), [TWO_FIELDS]
+        elif fundus < 0 and view >= LITTLE_VIEW:
             named = [NOT_FUNDUS]
+        else:
+            for reason, value, poor, ungradable in (
+                (COLOUR_CAST, _cast(retina), SOME_CAST, GROSS_CAST),
+                (STRETCHED, fov_stretch(retina.fov) if view else 1, SOME_STRETCH, GROSS_STRETCH),
+                (LITTLE_RETINA, view, LITTLE_VIEW, NO_VIEW),
+            ):
+                if (limit := float(value - ungradable) / (poor - ungradable)) < 1:
+                    score, named = min(score, limit), [reason, *named]
         return Quality(
             GOOD if score >= 1 else POOR if score >= 0 else UNGRADABLE, tuple(dict.fromkeys(named)), score
         )
+
+
+def _cast(retina: Retina) -> float:
+    """Green or blue over red. A retina is red, and without red, arteries cannot be told from veins."""
+    if retina.is_grey:
+        return 1
+    red, green, blue, _ = cv2.mean(retina.photograph, retina.fov.view(np.uint8))
+    return min(max(green, blue) / (red + 1), GROSS_CAST)
 
 
 def judge(retina: Retina) -> Quality:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from fabc_dask.imaging.fov import fov_diameter
+from fabc_dask.imaging.fov import fov_diameter, shows_two_fields
 from fabc_dask.imaging.scale import Window
 
 DIAMETER = 640
@@ -25,6 +25,8 @@ class Retina(NamedTuple):
     photograph: NDArray[np.uint8]
     fov: NDArray[np.bool_]
     window: Window
+    # Whether the whole photograph shows more than one field. This copy may hold only one of them.
+    two_fields: bool = False
 
     @classmethod
     def of(
@@ -38,7 +40,8 @@ class Retina(NamedTuple):
         """From (H, W, 3) RGB bytes, their (H, W) field of view, and its diameter if that is known already."""
         window = Window.around(fov, diameter or fov_diameter(fov), DIAMETER)
         small = window.to_working(photograph)
-        return cls(255 - small if bright_vessels else small, window.coverage(fov) > 0.5, window)
+        inside, two_fields = window.coverage(fov) > 0.5, shows_two_fields(photograph, fov)
+        return cls(255 - small if bright_vessels else small, inside, window, two_fields)
 
     @property
     def is_grey(self) -> bool:

@@ -56,6 +56,41 @@ def fov_diameter(fov: np.ndarray) -> float:
 
     A mask with no arc gets that of the smallest circle around it: a borderless crop gets its diagonal.
     """
+    return _extent(fov)[0]
+
+
+def fov_stretch(fov: np.ndarray) -> float:
+    """Return the longer axis of a mask's rim over the shorter: 1 for a circle, and for a mask with no arc."""
+    rim = _extent(fov)[1]
+    return float(rim.radii.max() / rim.radii.min()) if rim else 1.0
+
+
+def shows_two_fields(photograph: np.ndarray, fov: np.ndarray) -> bool:
+    """Is it a stereo pair or a montage: fields of one size on a plain surround, apart or joined by a neck?"""
+    thumbnail = _thumbnail(photograph)
+    for scene in _scenes(photograph, thumbnail)[:1]:
+        lit = scene.contrast > SAME_COLOUR
+        if lit.all() or np.median(scene.contrast[~lit]) > FAINTEST:
+            return False
+        if len(_cores(lit)) > 1:
+            # A shadow can part one field in two, but then a rim holds both parts.
+            seen = cv2.resize(fov.view(np.uint8), lit.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+            return len(_cores(lit | seen.view(bool))) > 1 or not find_fov_and_rim(photograph)[1]
+    return False
+
+
+def _cores(mask: np.ndarray) -> list[np.ndarray]:
+    """Return the centres of the largest circles that fit in a mask side by side, with a neck between."""
+    depth = cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 5)
+    if depth.max() < min(mask.shape) / 10:
+        return []
+    _, _, _, centres = cv2.connectedComponentsWithStats((depth > 0.85 * depth.max()).view(np.uint8))
+    first, *others = centres[1:]
+    return [first, *(centre for centre in others if np.hypot(*(centre - first)) > depth.max())]
+
+
+def _extent(fov: np.ndarray) -> tuple[float, Ellipse | None]:
+    """Return a mask's diameter, and the shape of its rim if it has one."""
     step = max(1, round(np.sqrt(fov.size) / (2 * THUMBNAIL)))
     outline = _largest_outline((fov[::step, ::step] != 0).view(np.uint8))
     if not len(outline):
@@ -65,8 +100,8 @@ def fov_diameter(fov: np.ndarray) -> float:
     if fit := fit_ellipse(arcs, 1.0):
         rim, support = fit
         if support > 0.4 * len(arcs) and 0.85 < rim.radii.max() / enclosing < 1.5:
-            return (2 * rim.radius + 0.9) * step  # an outline runs through the outermost pixels' centres
-    return (2 * enclosing + 1) * step
+            return (2 * rim.radius + 0.9) * step, rim  # an outline runs through the outermost pixels' centres
+    return (2 * enclosing + 1) * step, None
 
 
 def _draw_fov(fov: np.ndarray, photograph: np.ndarray, thumbnail: np.ndarray) -> bool:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from fabc_dask.boosting.executor import Executor, Handle
+from fabc_dask.methods.tiles import mirror
 
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -107,6 +108,10 @@ class Method(ABC):
     @abstractmethod
     def prepare(self, photograph: NDArray[np.uint8], fov: Mask, own_diameter: float) -> Prepared:
         """The work that needs the whole image. Its field of view had `own_diameter` before rescaling."""
+
+    def extend(self, planes: Floats, rows: tuple[int, int], columns: tuple[int, int]) -> Floats:
+        """Supply the halo beyond the frame."""
+        return mirror(planes, rows, columns)
 
     @abstractmethod
     def features(self, tile: Floats, constants: tuple[float, ...]) -> Floats:

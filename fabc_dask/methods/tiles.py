@@ -23,15 +23,14 @@ def tile_sides(length: int, stride: int = 1) -> tuple[int, ...]:
 
 
 def mirror(planes: Floats, rows: tuple[int, int], columns: tuple[int, int]) -> Floats:
-    """Supply the halo beyond the frame."""
     return np.pad(planes, ((0, 0), rows, columns), mode="symmetric")
 
 
 def tile_features(method: Method, tile: Floats, constants: tuple[float, ...]) -> Floats:
-    """The features of a tile with its halo. One at the frame's edge is first mirrored out to the stride."""
+    """The features of a tile with its halo. One at the frame's edge is first extended to the stride."""
     height, width = (side - 2 * method.halo for side in tile.shape[1:])
     if height % method.stride or width % method.stride:
-        tile = mirror(tile, (0, -height % method.stride), (0, -width % method.stride))
+        tile = method.extend(tile, (0, -height % method.stride), (0, -width % method.stride))
     return method.features(tile, constants)[:, :height, :width]
 
 
@@ -41,13 +40,19 @@ def score_by_tile(method: Method, prepared: Prepared) -> Floats:
     def score(tile: Floats) -> Floats:
         return method.score(tile_features(method, tile, prepared.constants))
 
-    return by_tile(score, prepared.planes, method.halo, method.stride)
+    return by_tile(score, prepared.planes, method.halo, method.stride, method.extend)
 
 
-def by_tile(function: Callable[[Floats], Floats], planes: Floats, halo: int, stride: int = 1) -> Floats:
+def by_tile(
+    function: Callable[[Floats], Floats],
+    planes: Floats,
+    halo: int,
+    stride: int = 1,
+    extend: Callable[..., Floats] = mirror,
+) -> Floats:
     """Join the planes that `function` makes from each tile of `planes` with its halo."""
     shape = planes.shape[1:]
-    padded = mirror(planes, (halo, halo), (halo, halo))
+    padded = extend(planes, (halo, halo), (halo, halo))
     joined = np.empty(shape, np.float32)
     spans = (itertools.pairwise(itertools.accumulate(tile_sides(side, stride), initial=0)) for side in shape)
     for (top, bottom), (left, right) in itertools.product(*spans):

@@ -21,9 +21,11 @@ from fabc_dask.imaging.relief import relief
 from fabc_dask.methods.unet.method import shipped_network
 from fabc_dask.methods.unet.styles import STYLES
 from fabc_dask.networks.mobilenet import describer, folded
-from fabc_dask.rebuild.cameras import Cameras, lifted_lesions
+from fabc_dask.networks.unet import UNet
+from fabc_dask.rebuild.cameras import Cameras, lesion_layers
 from fabc_dask.rebuild.data import Sets, read_retina
 from fabc_dask.rebuild.faults import other_picture, spoilt
+from fabc_dask.rebuild.fitting import Run
 
 # The marks of a photograph that graders find nothing wrong with, and of one that shows nothing.
 BEST, WORST = 2.0, -1.0
@@ -36,9 +38,10 @@ class Recipe(BaseModel):
 
     # timm's model.safetensors, or the repository on the Hugging Face Hub to download it from.
     trunk: str
-    # Sets whose photographs are all sound, and sets that only show what a fundus looks like.
+    # Sets whose photographs are all sound, and sets of diseased eyes, most of which are, with their mark.
     sound: tuple[str, ...]
-    ungraded: tuple[str, ...]
+    diseased: tuple[str, ...]
+    diseased_mark: float
     # Copies of each graded photograph, of each sound one, and spoilt copies of each that is sound or best.
     graded_copies: int
     sound_copies: int
@@ -63,6 +66,16 @@ class Example(NamedTuple):
     faults: tuple[float, ...] = NO_FAULTS
     fundus: float = 1
     made_up: bool = False
+
+
+class Source(NamedTuple):
+    """A photograph, or None for a drawn picture of something else, and how many copies to make of it."""
+
+    path: Path | None
+    mark: float
+    faults: tuple[float, ...]
+    copies: int
+    spoilt_copies: int
 
 
 def graded(row: dict[str, str]) -> tuple[float, tuple[float, ...]]:
@@ -110,37 +123,39 @@ def as_good(retina: Retina, cameras: Cameras, narrowed: float) -> Retina:
     return Retina.of(np.ascontiguousarray(picture[flip]), np.ascontiguousarray(fov[flip]))
 
 
-def examples(recipe: Recipe, sets: Sets, rng: np.random.Generator) -> Iterator[Example]:
-    lesions = [lifted_lesions(eye.at(800)) for eye in sets.with_masks("idrid", "haemorrhages", "exudates")]
-    cameras = Cameras(rng, lesions)
-    vessels = shipped_network().mixed([STYLES[None].mixture], STYLES[None].offset)
+def spoilt_copy(retina: Retina, recipe: Recipe, cameras: Cameras, vessels: UNet) -> Example:
+    before = as_good(retina, cameras, 0.15)
+    picture, fault = spoilt(before.photograph, before.fov, cameras)
+    first, second = (vessels(relief(p, before.fov))[0] > 0 for p in (before.photograph, picture))
+    lost = 1 - 2 * np.count_nonzero(first & second) / (np.count_nonzero([first, second]) + 1)
+    mark = max(BEST - (BEST - recipe.poor_under) * float(lost) / recipe.poor_at_dice_lost, WORST)
+    faults = tuple(min(1 - mark / BEST, 1) * (name == fault) for name in FAULTS)
+    return Example(before._replace(photograph=picture), mark, faults, made_up=True)
 
-    def spoilt_copies(retina: Retina, count: int) -> Iterator[Example]:
-        for _ in range(count):
-            before = as_good(retina, cameras, 0.15)
-            picture, fault = spoilt(before.photograph, before.fov, cameras)
-            first, second = (vessels(relief(p, before.fov))[0] > 0 for p in (before.photograph, picture))
-            lost = 1 - 2 * np.count_nonzero(first & second) / (np.count_nonzero([first, second]) + 1)
-            mark = max(BEST - (BEST - recipe.poor_under) * float(lost) / recipe.poor_at_dice_lost, WORST)
-            faults = tuple(min(1 - mark / BEST, 1) * (name == fault) for name in FAULTS)
-            yield Example(before._replace(photograph=picture), mark, faults, made_up=True)
 
+def sources(recipe: Recipe, sets: Sets) -> Iterator[Source]:
     for path, row in sets.rows("DeepDRiD/grades.csv"):
-        retina, (mark, faults) = read_retina(path), graded(row)
-        yield Example(retina, mark, faults)
-        for _ in range(recipe.graded_copies):
-            yield Example(as_good(retina, cameras, 0.3 * (mark == BEST)), mark, faults)
-        yield from spoilt_copies(retina, recipe.spoilt_copies * (mark == BEST))
-    for name in recipe.sound + recipe.ungraded:
+        mark, faults = graded(row)
+        yield Source(path, mark, faults, recipe.graded_copies, recipe.spoilt_copies * (mark == BEST))
+    for name in recipe.sound:
         for path in sets.paths(name):
-            retina, sound = read_retina(path), name in recipe.sound
-            mark, faults = (BEST, NO_FAULTS) if sound else (math.nan, UNKNOWN_FAULTS)
-            yield Example(retina, mark, faults)
-            for _ in range(recipe.sound_copies if sound else recipe.graded_copies):
-                yield Example(as_good(retina, cameras, 0.3), mark, faults)
-            yield from spoilt_copies(retina, recipe.sound_copies * sound)
-    for _ in range(recipe.other_pictures):
-        yield Example(Retina.of(*other_picture(cameras)), WORST, UNKNOWN_FAULTS, -1, made_up=True)
+            yield Source(path, BEST, NO_FAULTS, recipe.sound_copies, recipe.sound_copies)
+    for name in recipe.diseased:
+        for path in sets.paths(name):
+            yield Source(path, recipe.diseased_mark, UNKNOWN_FAULTS, recipe.graded_copies, 0)
+    yield from [Source(None, WORST, UNKNOWN_FAULTS, 0, 0)] * recipe.other_pictures
+
+
+def examples(source: Source, recipe: Recipe, cameras: Cameras, vessels: UNet) -> Iterator[Example]:
+    if source.path is None:
+        yield Example(Retina.of(*other_picture(cameras)), source.mark, source.faults, -1, made_up=True)
+        return
+    retina = read_retina(source.path)
+    yield Example(retina, source.mark, source.faults)
+    for _ in range(source.copies):
+        yield Example(as_good(retina, cameras, 0.3 * (source.mark == BEST)), source.mark, source.faults)
+    for _ in range(source.spoilt_copies):
+        yield spoilt_copy(retina, recipe, cameras, vessels)
 
 
 def readouts(recipe: Recipe, descriptions: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
@@ -173,11 +188,17 @@ def imagenet_trunk(source: str) -> dict[str, np.ndarray]:
     )
 
 
-def train(recipe: Recipe, sets: Sets, checkpoint: Path) -> dict[str, np.ndarray]:
-    trunk = imagenet_trunk(recipe.trunk)
-    network = describer(trunk)
-    rows = [
-        (describe(retina, network), (mark, *faults, *others))
-        for retina, mark, faults, *others in examples(recipe, sets, np.random.default_rng(recipe.seed))
-    ]
+def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
+    trunk, lesions = imagenet_trunk(recipe.trunk), lesion_layers(sets, 0, run.map)
+    network, vessels = describer(trunk), shipped_network().mixed([STYLES[None].mixture], STYLES[None].offset)
+
+    def described(numbered: tuple[int, Source]) -> list[tuple[np.ndarray, tuple[float, ...]]]:
+        number, source = numbered
+        cameras = Cameras(np.random.default_rng([recipe.seed, number]), lesions)
+        return [
+            (describe(retina, network), (mark, *faults, *others))
+            for retina, mark, faults, *others in examples(source, recipe, cameras, vessels)
+        ]
+
+    rows = [row for each in run.map(described, enumerate(sources(recipe, sets))) for row in each]
     return trunk | readouts(recipe, *map(np.array, zip(*rows, strict=True)))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from fabc_dask.methods.tiles import mirror, tile_features, tile_sides
+from fabc_dask.methods.tiles import tile_features, tile_sides
 from fabc_dask.runtime.executor import new_key, send
 
 if TYPE_CHECKING:
@@ -153,7 +153,7 @@ def _tile_features(
         (method.halo * (at == 0), method.halo * (at == count - 1))
         for at, count in zip(block_id[1:], tiles, strict=True)
     )
-    return tile_features(method, mirror(tile, rows, columns), constants)
+    return tile_features(method, method.extend(tile, rows, columns), constants)
 
 
 def reduce_tiles(function: Callable[..., Any], stack: da.Array, **arguments: Any) -> da.Array:

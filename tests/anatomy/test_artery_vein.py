@@ -2,7 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from fabc_dask.anatomy.artery_vein import ARTERY, CROSSING, VEIN, type_vessels
+from fabc_dask.anatomy.artery_vein import type_vessels
+from fabc_dask.imaging.vessel_types import ARTERY, CROSSING, VEIN
 from fabc_dask.rebuild.data import read_retina, read_types
 from fabc_dask.store.models import load_model
 from tests.anatomy.views import retina

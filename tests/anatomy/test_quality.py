@@ -60,6 +60,32 @@ def test_each_fault_is_named(eye, spoil, severity, reason):
     assert reason in found.reasons
 
 
+@pytest.mark.parametrize("cut", [0, 50], ids=["apart", "touching"])
+@pytest.mark.parametrize("stack", [np.hstack, np.vstack])
+def test_two_fields_are_ungradable(eye, stack, cut):
+    field = eye[cut : 700 - cut, cut : 700 - cut]
+    found = judge(retina(stack([field, field[:, ::-1]])))
+    assert (found.grade, found.reasons) == ("ungradable", ("two fields",))
+
+
+def test_a_field_that_a_shadow_parts_is_one_field(eye):
+    parted = eye.copy()
+    parted[:, 320:380] //= 30
+    assert "two fields" not in judge(retina(parted)).reasons
+
+
+@pytest.mark.parametrize("size", [(700, 820), (1050, 700)])
+def test_a_stretched_photograph_is_poor(eye, size):
+    found = judge(retina(cv2.resize(eye, size)))
+    assert (found.grade, found.reasons[0]) == ("poor", "stretched")
+
+
+def test_a_strong_colour_cast_is_not_good(eye):
+    found = judge(retina(cv2.multiply(eye, (0.3, 1.1, 1.5, 0))))
+    assert found.grade != "good"
+    assert "colour cast" in found.reasons
+
+
 def test_a_sliver_of_a_field_is_not_good(eye):
     fov = find_fov(eye)
     fov[:280] = fov[420:] = False

@@ -51,6 +51,7 @@ def test_the_feature_stack_does_not_depend_on_the_tiling(style, monkeypatch):
             planes,
             unet.halo,
             unet.stride,
+            unet.extend,
         )
 
     whole = joined()

@@ -1,7 +1,6 @@
 """Each recipe runs for a few steps, on one photograph a set, and gives weights that the product runs."""
 
 import importlib
-import itertools
 import tomllib
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 
 from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.quality import Judge
+from fabc_dask.errors import FabcError
 from fabc_dask.methods.unet.method import shipped_network
 from fabc_dask.networks.layout import Layout
 from fabc_dask.networks.unet import UNet
@@ -17,14 +17,9 @@ from fabc_dask.rebuild.data import Sets, read_retina
 
 torch = pytest.importorskip("torch")
 torch.set_num_threads(1)
+fitting = importlib.import_module("fabc_dask.rebuild.fitting")
 
 RECIPES = Path(__file__).parents[2] / "configs" / "networks"
-BRIEF = {
-    "vessels": {"diameters": {name: [400] for name in ("drive", "chase", "hrf", "gave")}},
-    "artery_vein": {"diameters": [400], "crop": 128},
-    "landmarks": {},
-    "disc": {},
-}
 
 
 class Few(Sets):
@@ -38,38 +33,57 @@ def load(name, changes):
     return module, module.Recipe(**settings | changes)
 
 
-@pytest.mark.parametrize("name", BRIEF)
-def test_a_recipe_gives_a_network_of_the_shipped_layout(name, data, tmp_path):
-    module, recipe = load(name, {"steps": 2, "batch": 2, "drawn_lesions": 1, **BRIEF[name]})
-    network = UNet(module.train(recipe, Few(data), tmp_path / "partial.npz"))
+def briefly(name, data, folder, **changes):
+    module, recipe = load(name, {"steps": 2, "batch": 2, "pool": 4, "drawn_lesions": 1, **changes})
+    if hasattr(recipe, "shares"):
+        shares = {"drive": 0.5, "gave" if name == "teacher" else "drishti": 0.5}
+        small = {"crop": 128, "shares": shares, "diameters": dict.fromkeys(shares, (200,))}
+        recipe = recipe.model_copy(update=small)
+    return module.train(recipe, Few(data), fitting.Run(folder))
+
+
+@pytest.fixture(scope="module")
+def with_teacher(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("weights")
+    np.savez(folder / "teacher.npz", **briefly("teacher", data, folder, widths=[4, 4]))
+    return folder
+
+
+@pytest.mark.parametrize("name", ["vessels", "artery_vein", "landmarks", "disc"])
+def test_a_recipe_gives_a_network_of_the_shipped_layout(name, data, with_teacher):
+    network = UNet(briefly(name, data, with_teacher))
     assert network.layout == (shipped_network() if name == "vessels" else shipped.unet(name)).layout
     assert network(np.random.default_rng(0).integers(0, 256, (64, 64, 4), np.uint8)).shape[1:] == (64, 64)
 
 
+def test_a_missing_teacher_is_named(tmp_path):
+    with pytest.raises(FabcError, match=r"teacher\.npz is missing"):
+        briefly("vessels", tmp_path, tmp_path)
+
+
 def test_the_quality_recipe_learns_to_tell_a_retina_from_drawn_pictures(data, tmp_path, monkeypatch):
     copies = {"graded_copies": 1, "sound_copies": 2, "spoilt_copies": 1, "other_pictures": 6}
-    module, recipe = load("quality", copies | {"sound": ["drive"], "ungraded": []})
+    module, recipe = load("quality", copies | {"sound": ["drive"], "diseased": []})
     trunk = {name: array for name, array in shipped.weights("quality").items() if "." in name}
     monkeypatch.setattr(module, "imagenet_trunk", lambda _: trunk)
-    judge = Judge(module.train(recipe, Few(data), tmp_path))
+    judge = Judge(module.train(recipe, Few(data), fitting.Run(tmp_path)))
     assert judge(read_retina(data / "DRIVE/training/images/21_training.tif")).grade == "good"
 
 
 def test_training_learns_and_its_integer_weights_compute_the_same(tmp_path):
-    from fabc_dask.rebuild.fitting import Schedule, Trainable, fit, in_quarters
-
     planes = np.random.default_rng(0).integers(0, 256, (4, 16, 16, 4), np.uint8)
     bright = (planes[..., 0] > 127).astype(np.float32)
 
     def loss(outputs, truth):
-        return torch.nn.functional.binary_cross_entropy_with_logits(outputs[:, 0], in_quarters(truth))
+        return torch.nn.functional.binary_cross_entropy_with_logits(outputs[:, 0], truth)
 
-    trainable = Trainable(Layout(4, (16, 16), 1), seed=0)
-    schedule = Schedule(widths=(16, 16), steps=120, batch=4, learning_rate=0.03)
-    (found,) = UNet(fit(trainable, schedule, itertools.repeat((planes, bright)), loss, tmp_path))(planes[0])
+    trainable = fitting.Trainable(Layout(4, (16, 16), 1), seed=0)
+    schedule = fitting.Schedule(widths=(16, 16), steps=400, batch=4, pool=4, learning_rate=0.02)
+    fitting.fit(trainable, schedule, lambda _: (planes, bright), loss, fitting.Run(tmp_path))
+    (found,) = UNet(trainable.weights())(planes[0])
     expected = trainable.eval()(torch.from_numpy(planes[:1]))[:, 0].clamp(-16, 16)
     assert np.mean((found > 0) == bright[0]) > 0.9
-    assert (in_quarters(torch.from_numpy(found)[None]) - expected).abs().mean() < 0.05 * expected.std()
+    assert (torch.from_numpy(found) - expected).abs().mean() < 0.05 * expected.std()
 
 
 def test_a_held_out_image_is_scored_and_never_trained_on(data):

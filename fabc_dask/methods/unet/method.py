@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fabc_dask.errors import FabcError
-from fabc_dask.imaging.relief import relief
+from fabc_dask.imaging.relief import FLAT, relief
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.protocol import Floats, Mask, Method, Parameters, Prepared, Training
 from fabc_dask.methods.unet.styles import OUTPUTS, STYLES, StyleName
@@ -20,6 +20,8 @@ from fabc_dask.networks.unet import UNet
 
 # The trees also see the log-odds blurred at these scales, which tell a trunk's edge from a twig.
 SIGMAS = (1.5, 4)
+# No relief is 0 in its last plane, so that marks what lies beyond the frame.
+_BEYOND = 0
 _MIRRORS = (np.s_[..., :, :], np.s_[..., ::-1, :], np.s_[..., :, ::-1], np.s_[..., ::-1, ::-1])
 
 
@@ -81,19 +83,38 @@ class Unet(Method):
         others = np.eye(len(OUTPUTS)).tolist() if len(self.feature_names) > 1 else []
         return self.network.mixed([self.style.mixture, *others], [self.style.offset] + [0] * len(others))
 
-    def features(self, tile: np.ndarray, constants: tuple[float, ...]) -> Floats:
-        def pixels(planes: np.ndarray) -> np.ndarray:
-            return cv2.merge(list(np.ascontiguousarray(planes, np.uint8)))
+    def extend(self, planes: Floats, rows: tuple[int, int], columns: tuple[int, int]) -> Floats:
+        return np.pad(planes, ((0, 0), rows, columns), constant_values=_BEYOND)
 
-        inner = np.s_[..., self.halo : -self.halo, self.halo : -self.halo]
-        alone = len(self.feature_names) == 1
+    def _run(self, tile: np.ndarray) -> tuple[Floats, np.ndarray]:
+        """The log-odds and the last layer. The network skips what lies beyond the frame, where both are 0."""
+        alone, marks = len(self.feature_names) == 1, np.asarray(tile[-1], np.uint8)
+        left, top, width, height = cv2.boundingRect(marks) if marks.any() else (0, 0, *marks.shape[::-1])
+        framed = np.s_[:, top : top + height, left : left + width]
+        margins = ((0, 0), (top, len(marks) - top - height), (left, marks.shape[1] - left - width))
+        # Out to the stride, so that every tile's mirror image has the same grid.
+        ragged = ((0, 0), (0, -height % self.stride), (0, -width % self.stride))
+        planes = np.pad(np.asarray(tile[framed], np.uint8), ragged, constant_values=FLAT)
+
+        def pixels(mirror: Any) -> np.ndarray:
+            return cv2.merge(list(np.ascontiguousarray(planes[mirror])))
+
+        plain = pixels(_MIRRORS[0])
         log_odds, last = (
-            (self._styled(pixels(tile)), ()) if alone else self._styled.with_last_layer(pixels(tile))
+            (self._styled(plain), np.empty((0, 1, 1), np.uint8))
+            if alone
+            else self._styled.with_last_layer(plain)
         )
         if self.style.mirrored:
-            log_odds += sum(self._styled(pixels(tile[mirror]))[mirror] for mirror in _MIRRORS[1:])
+            log_odds += sum(self._styled(pixels(mirror))[mirror] for mirror in _MIRRORS[1:])
             log_odds /= len(_MIRRORS)
-        if alone:
+        last = np.pad(last[:, : -(-height // 2), : -(-width // 2)], np.array(margins) // 2)
+        return np.pad(log_odds[:, :height, :width], margins), last
+
+    def features(self, tile: np.ndarray, constants: tuple[float, ...]) -> Floats:
+        inner = np.s_[..., self.halo : -self.halo, self.halo : -self.halo]
+        log_odds, last = self._run(tile)
+        if len(self.feature_names) == 1:
             return log_odds[inner]
         # In integers, whose rounding cannot depend on where a pixel lies in its tile.
         whole = (log_odds[0] * 32 + 512).astype(np.uint16) * np.uint16(32)
