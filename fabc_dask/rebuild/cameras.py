@@ -100,8 +100,8 @@ def crops(
     shape = np.maximum(eye.fov.shape, side)
     centres = rng.choice(np.argwhere(eye.fov[::15, ::15]), count) * 15 + rng.integers(15, size=(count, 2))
     inside = cv2.copyTo(eye.labels, eye.fov.view(np.uint8)).reshape(eye.labels.shape)
-    inputs = np.full((count, side, side, planes.shape[2]), FLAT, np.uint8)
-    labels = np.zeros((count, side, side, inside.shape[2]), np.uint8)
+    inputs = np.full((count, side, side, planes.shape[-1]), FLAT, np.uint8)
+    labels = np.zeros((count, side, side, inside.shape[-1]), np.uint8)
     for position, (top, left) in enumerate((centres - side // 2).clip(0, shape - side)):
         for squares, whole in (inputs, planes), (labels, inside):
             part = whole[top : top + side, left : left + side]
@@ -149,7 +149,7 @@ class Cameras:
 
     def sicken(self, picture: Bytes) -> Bytes:
         rng = self.rng
-        layer = self.lesions[rng.integers(len(self.lesions))]
+        layer = self.lesions[int(rng.integers(len(self.lesions)))]
         strength = (np.arange(256) / UNCHANGED) ** rng.uniform(0.7, 1.8) * UNCHANGED
         layer = cv2.LUT(layer, strength.round().clip(0, 255).astype(np.uint8))
         height, width = picture.shape[:2]

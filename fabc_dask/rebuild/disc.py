@@ -54,10 +54,12 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
         # Most squares are as the last pass cuts them, and the others as the first may.
         span, error = (SPAN * rng.uniform(0.88, 1.14), 3) if rng.random() < 0.65 else (rng.uniform(1.2, 4), 8)
         turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), SIZE / (span * KEPT_DISC))[:, :2]
-        turn *= (rng.choice([-1, 1], 2) * rng.uniform(0.9, 1.1, 2))[:, None]
+        turn = turn * (rng.choice([-1, 1], 2) * rng.uniform(0.9, 1.1, 2))[:, None]
         matrix = np.column_stack([turn, SIZE / 2 + rng.normal(0, error, 2) - turn @ centre])
         planes = eye.photograph, eye.fov.view(np.uint8), eye.labels
-        picture, inside, disc = (cv2.warpAffine(plane, matrix, (SIZE, SIZE)) for plane in planes)
+        picture, inside, disc = (
+            np.asarray(cv2.warpAffine(p, matrix, (SIZE, SIZE)), np.uint8) for p in planes
+        )
         if rng.random() < 0.15:  # The rim passes near the disc, or through it.
             inside[: rng.integers(10, 50)] = 0
         if rng.random() < 0.3:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 CEILING = 255 * HIDDEN_STEP
 REPORT_EVERY = 1000
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
 # Each array has the examples along its first axis. The first array is the input: (N, H, W, planes) bytes.
 Batch = tuple[np.ndarray, ...]
 # Makes a few examples from one photograph. Many threads call it, each with a generator of its own.
@@ -53,7 +52,7 @@ class Run(NamedTuple):
     device: str = "cpu"
     seconds: float = math.inf
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         with ThreadPoolExecutor(self.threads) as threads:
             return list(threads.map(function, items))
 

@@ -78,7 +78,7 @@ def _viewed(eye: Eye, rng: np.random.Generator) -> Eye:
         aim = middle + target * min(1, reach / (np.hypot(*target) + 1)) + rng.normal(0, 10, 2)
     mirror = rng.choice([-1, 1], 2)
     turn = cv2.getRotationMatrix2D((0, 0), rng.normal(0, 10), zoom * FIELD / (DIAMETER * KEPT))[:, :2]
-    turn *= (mirror * rng.uniform(0.94, 1.06, 2))[:, None]
+    turn = turn * (mirror * rng.uniform(0.94, 1.06, 2))[:, None]
     shift = SIZE / 2 - turn @ aim
     picture = cv2.warpAffine(eye.picture, np.column_stack([turn, shift]), (SIZE, SIZE))
     aperture = cv2.circle(np.zeros((SIZE, SIZE), np.uint8), (SIZE // 2,) * 2, FIELD // 2 + 1, [1], -1)

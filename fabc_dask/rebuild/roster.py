@@ -1,30 +1,41 @@
 """python -m fabc_dask.rebuild.roster RECIPES DATA OUT
 
-Lists the photographs whose labels the networks for types and disc learned, so that none is scored on them.
+Lists the photographs that the networks learned from, so that none is scored on them.
 """
 
 import json
 import tomllib
+from functools import cache
 from pathlib import Path
 
 import click
 
+from fabc_dask.methods.model import Model, TrainingImage
+from fabc_dask.methods.registry import make_method
 from fabc_dask.rebuild.data import Sets
 from fabc_dask.sources.decode.photograph import read_photograph
 from fabc_dask.store.dataset import pixel_digest
+from fabc_dask.store.models import model_bytes
 
-# Where each recipe names its sets.
-_SETS = {"artery_vein": "shares", "disc": "sets"}
+# Where each recipe names its sets. The teacher's are among those of the vessel network.
+_SETS = {"vessels": "shares", "artery_vein": "shares", "disc": "sets"}
 
 
-def roster(recipes: Path, data: Path) -> dict[str, list[str]]:
-    """By network, the digests of its training photographs."""
-    digests = {}
-    for network, key in _SETS.items():
-        names = tomllib.loads((recipes / f"{network}.toml").read_text())[key]
-        paths = (path for name in names for path in Sets(data).paths(name))
-        digests[network] = sorted(pixel_digest(read_photograph(str(path))) for path in paths)
-    return digests
+def roster(recipes: Path, data: Path) -> dict[str, list[TrainingImage]]:
+    """By network, its training photographs, whether observers or the teacher labelled them."""
+
+    @cache
+    def images(name: str) -> list[TrainingImage]:
+        return [
+            TrainingImage(f"{name}:{path.stem}", pixel_digest(read_photograph(str(path))))
+            for path in Sets(data).paths(name)
+        ]
+
+    settings = {network: tomllib.loads((recipes / f"{network}.toml").read_text()) for network in _SETS}
+    return {
+        network: [image for name in settings[network][key] for image in images(name)]
+        for network, key in _SETS.items()
+    }
 
 
 @click.command()
@@ -32,8 +43,14 @@ def roster(recipes: Path, data: Path) -> dict[str, list[str]]:
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("out", type=click.Path(file_okay=False, path_type=Path))
 def main(recipes: Path, data: Path, out: Path) -> None:
-    """Write training.json into OUT, for the folder of RECIPES and the public sets under DATA."""
-    (out / "training.json").write_text(json.dumps(roster(recipes, data)) + "\n")
+    """Write unet.json and training.json into OUT, for the folder of RECIPES and the sets under DATA."""
+    images = roster(recipes, data)
+    unet = make_method("unet", {}, {"threshold": 0, "trees": None})
+    content = json.loads(model_bytes(Model(unet, tuple(images.pop("vessels")))))
+    del content["learned"]["network"]  # The shipped model reads vessels.npz.
+    digests = {network: sorted(image.digest for image in each) for network, each in images.items()}
+    for name, listed in ("unet", content), ("training", digests):
+        (out / f"{name}.json").write_text(json.dumps(listed) + "\n")
 
 
 if __name__ == "__main__":

@@ -96,5 +96,7 @@ def test_only_found_arteries_and_veins_count_and_a_found_crossing_is_wrong():
 
 
 def test_the_shipped_list_of_training_photographs_is_that_of_the_recipes(data):
-    for network, digests in roster(Path(__file__).parents[2] / "configs/networks", data).items():
-        assert shipped.training_photographs(network) == digests
+    listed = roster(Path(__file__).parents[2] / "configs/networks", data)
+    assert list(fabc_dask.load_model("unet").training_images) == listed.pop("vessels")
+    for network, images in listed.items():
+        assert shipped.training_photographs(network) == sorted(image.digest for image in images)

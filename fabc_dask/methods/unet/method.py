@@ -26,7 +26,7 @@ _MIRRORS = (np.s_[..., :, :], np.s_[..., ::-1, :], np.s_[..., :, ::-1], np.s_[..
 
 
 class UnetParameters(Parameters):
-    fov_diameter: float = Field(768, ge=32, le=2000)
+    fov_diameter: float = Field(640, ge=32, le=2000)
     # Draw as the observers of one public set did. None is their consensus.
     style: StyleName | None = None
     trees: int = Field(60, ge=1, le=5000)

@@ -27,5 +27,5 @@ STYLES: dict[StyleName | None, Style] = {
     None: Style(OUTPUTS, 0, mirrored=False),
     "drive": Style(("drive",), 0),
     "chase": Style(("chase",), 0),
-    "hrf": Style(("hrf",), 0, zoom=1.45),
+    "hrf": Style(("hrf",), 0, zoom=1.8),
 }
