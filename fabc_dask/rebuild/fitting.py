@@ -179,7 +179,9 @@ def fit(network: nn.Module, schedule: Schedule, draw: Draw, loss: Callable[..., 
         name: each for name, each in network.named_parameters() if each.ndim == 2 and "head" not in name
     }
     others = [each for name, each in network.named_parameters() if name not in hidden]
-    muon = Muon(list(hidden.values()), rate, schedule.weight_decay)
+    # Padding saves a GPU its launches, but would cost a processor more than the network does.
+    groups = [list(hidden.values())] if rate.is_cuda else [[matrix] for matrix in hidden.values()]
+    muons = [Muon(group, rate, schedule.weight_decay) for group in groups]
     adam = torch.optim.AdamW(others, rate, weight_decay=0.01, fused=True, capturable=rate.is_cuda)
 
     def learn() -> None:
@@ -187,7 +189,8 @@ def fit(network: nn.Module, schedule: Schedule, draw: Draw, loss: Callable[..., 
         inputs, *targets = pool.batch()
         error = loss(network(inputs), *targets)
         error.backward()
-        muon.step()
+        for muon in muons:
+            muon.step()
         adam.step()
         total.add_(error.detach())
 
