@@ -14,6 +14,8 @@ from fabc_dask.networks.layout import HIDDEN_STEP, LARGEST_WEIGHT, OUTPUT_STEP, 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 
+PARTS = ("kernel", "step", "bias")
+
 
 def layer_arrays(name: str, kernel: np.ndarray, bias: np.ndarray) -> dict[str, np.ndarray]:
     """What a `UNet` keeps of one layer: the kernel in whole steps, each output's step, and the bias."""
@@ -33,7 +35,7 @@ class UNet:
             self.weights = {
                 f"{layer.name}.{part}": weights[f"{layer.name}.{part}"]
                 for layer in self.layout.layers()
-                for part in ("kernel", "step", "bias")
+                for part in PARTS
             }
         except (KeyError, IndexError, TypeError) as error:
             raise ValueError(f"the weights are not a U-Net's: {error}") from error
@@ -95,7 +97,7 @@ class UNet:
 
 
 def _arrays(weights: Mapping[str, np.ndarray], layer: str) -> list[np.ndarray]:
-    return [weights[f"{layer}.{part}"] for part in ("kernel", "step", "bias")]
+    return [weights[f"{layer}.{part}"] for part in PARTS]
 
 
 def _log_odds(head: Bytes, shape: tuple[int, ...]) -> Floats:

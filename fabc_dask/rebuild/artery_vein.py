@@ -24,9 +24,11 @@ def redrawn(coverage: Bytes, rng: np.random.Generator) -> Bytes:
 
 
 def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
-    teacher, eyes = Teacher.load(run), recipe.eyes(sets, run)
-    for name in eyes.keys() - set(OUTPUTS):
-        eyes[name] = run.map(lambda eye: eye._replace(labels=teacher.label(eye)[1]), eyes[name])
+    eyes = recipe.eyes(sets, run)
+    if unlabelled := eyes.keys() - set(OUTPUTS):
+        teacher = Teacher.load(run)
+        for name in unlabelled:
+            eyes[name] = run.map(lambda eye: eye._replace(labels=teacher.label(eye)[1]), eyes[name])
     lesions = lesion_layers(sets, recipe.drawn_lesions, run.map)
 
     def draw(rng: np.random.Generator) -> Batch:

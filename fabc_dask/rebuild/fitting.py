@@ -4,10 +4,11 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,13 +16,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fabc_dask.errors import FabcError
 from fabc_dask.networks.layout import HIDDEN_STEP, ZERO, Convolution, Layout
-from fabc_dask.networks.unet import layer_arrays
+from fabc_dask.networks.unet import PARTS, UNet, layer_arrays
 
 log = logging.getLogger(__name__)
 
 CEILING = 255 * HIDDEN_STEP
-REPORT_EVERY = 1000
+REPORT_EVERY = 250
+RESUMED_LENGTH = 1.2
 
 # Each array has the examples along its first axis. The first array is the input: (N, H, W, planes) bytes.
 Batch = tuple[np.ndarray, ...]
@@ -51,6 +54,8 @@ class Run(NamedTuple):
     threads: int = 1
     device: str = "cpu"
     seconds: float = math.inf
+    # A shipped network's weights, to go on from.
+    resume: Mapping[str, np.ndarray] | None = None
 
     def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         with ThreadPoolExecutor(self.threads) as threads:
@@ -89,6 +94,30 @@ class Trainable(nn.Module):
         planes = (inputs.to(torch.bfloat16 if inputs.is_cuda else torch.float32) - ZERO) * HIDDEN_STEP
         head = self.layout.apply(planes.permute(0, 3, 1, 2), self)[1]
         return functional.pixel_shuffle(head.contiguous() + self.bias[:, None, None], 2)
+
+    @torch.no_grad()
+    def resume(self, weights: Mapping[str, np.ndarray], inputs: Tensor) -> None:
+        """Take up what `weights()` gave. The normalisations are unfolded by what they see of `inputs`."""
+        if (layout := UNet(weights).layout) != self.layout:
+            raise FabcError(f"the weights to resume have the widths {layout.widths}, not the recipe's")
+        biases = {}
+        for layer in self.layout.layers():
+            kernel, step, bias = (torch.tensor(weights[f"{layer.name}.{part}"]) for part in PARTS)
+            self.kernel(layer).copy_(kernel * step[:, None, None, None])
+            biases[layer.name] = bias.to(inputs.device)
+        self.bias.copy_(biases.pop("head"))
+
+        def unfold(name: str, norm: Any, seen: tuple[Tensor]) -> None:
+            variance, mean = torch.var_mean(seen[0].float(), (0, 2, 3))
+            norm.weight.copy_((variance + norm.eps).sqrt())
+            norm.bias.copy_(mean + biases[name])
+
+        hooks = [self.norms[name].register_forward_pre_hook(partial(unfold, name)) for name in biases]
+        self.train()(inputs)
+        for hook, name in zip(hooks, biases, strict=True):
+            hook.remove()
+            # A normalised kernel's length sets only how fast it learns.
+            self.kernels[name].copy_(RESUMED_LENGTH * functional.normalize(self.kernels[name]))
 
     @torch.no_grad()
     def weights(self) -> dict[str, np.ndarray]:
@@ -167,6 +196,9 @@ class Pool:
             self.count += len(slots)
         self._chosen.random_(min(self.count, size))
 
+    def inputs(self) -> Tensor:
+        return self._arrays[0][: self.count]
+
     def batch(self) -> list[Tensor]:
         return [array[self._chosen] for array in self._arrays]
 
@@ -197,6 +229,10 @@ def fit(network: nn.Module, schedule: Schedule, draw: Draw, loss: Callable[..., 
     with ThreadPoolExecutor(run.threads) as threads:
         pool, start = Pool(draw, schedule, threads, run), time.monotonic()
         pool.advance()
+        if run.resume and isinstance(network, Trainable):
+            for _ in range(8):
+                pool.advance()
+            network.resume(run.resume, pool.inputs())
         replay = _recorded(learn) if rate.is_cuda else learn
         for step in range(1, schedule.steps + 1):
             if (done := max((step - 1) / schedule.steps, (time.monotonic() - start) / run.seconds)) >= 1:

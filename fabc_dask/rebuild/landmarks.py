@@ -120,7 +120,7 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
 
     def one_round(share: float, groups: list[list[Eye]], shares: list[float]) -> dict[str, np.ndarray]:
         schedule = recipe.model_copy(update={"steps": math.ceil(share * recipe.steps)})
-        hurried = run._replace(seconds=share * run.seconds)
+        hurried = run._replace(seconds=share * run.seconds, resume=None if len(groups) > 2 else run.resume)
         fit(network, schedule, partial(draw, groups, shares, lesions), loss, hurried)
         return network.weights()
 
