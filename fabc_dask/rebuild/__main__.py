@@ -22,19 +22,22 @@ from fabc_dask.rebuild.fitting import Run
 @click.option("--steps", type=int, help="Train for this many steps, not the recipe's.")
 @click.option("--hold-out", default=0, help="Leave out every Nth training image of each set, to score on.")
 @click.option("--minutes", default=math.inf, help="Take fewer steps, if need be, to train in this time.")
-@click.option("--threads", default=1, help="How many threads prepare examples.")
+@click.option("--threads", default=1, help="How many threads train, and prepare examples.")
 @click.option("--resume", type=click.Path(exists=True, dir_okay=False), help="Go on from these weights.")
 def main(
-    recipe: Path, data: Path, out: Path, steps: int | None, hold_out: int, minutes: float, threads: int, resume: str | None
+    recipe: Path,
+    data: Path,
+    out: Path,
+    steps: int | None,
+    hold_out: int,
+    minutes: float,
+    threads: int,
+    resume: str | None,
 ) -> None:
-    """Train the network of RECIPE on the public sets under DATA, and write its weights into OUT.
-
-    It uses a GPU if PyTorch finds one.
-    """
+    """Train the network of RECIPE on the public sets under DATA, and write its weights into OUT."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    run = Run(out, threads, device, 60 * minutes, dict(np.load(resume)) if resume else None)
-    torch.set_num_threads(threads if run.device == "cpu" else 1)
+    run = Run(threads, 60 * minutes, dict(np.load(resume)) if resume else None)
+    torch.set_num_threads(threads)
     cv2.setNumThreads(1)
     settings = tomllib.loads(recipe.read_text()) | ({"steps": steps} if steps else {})
     name = settings.pop("network")

@@ -1,18 +1,19 @@
-"""The network that tells arteries from veins, given a photograph and anyone's vessel mask.
-
-Photographs without observers' labels have the teacher's.
-"""
+"""The network that tells arteries from veins, given a photograph and anyone's vessel mask."""
 
 import cv2
 import numpy as np
+from torch import Tensor
+from torch.nn import functional
 
 from fabc_dask.anatomy.artery_vein import with_vessels
-from fabc_dask.methods.unet.styles import OUTPUTS
 from fabc_dask.networks.layout import Layout
 from fabc_dask.rebuild.cameras import Cameras, crops, lesion_layers, smooth_noise, turned, with_other_rim
 from fabc_dask.rebuild.data import Bytes, Sets
 from fabc_dask.rebuild.fitting import Batch, Run, Trainable, fit
-from fabc_dask.rebuild.teacher import WITH_CROSSINGS, Recipe, Teacher, type_loss
+from fabc_dask.rebuild.mixture import Recipe
+
+# HRF's third class also holds vessels of unknown type, so it cannot teach crossings.
+WITH_CROSSINGS = ("drive", "gave")
 
 
 def redrawn(coverage: Bytes, rng: np.random.Generator) -> Bytes:
@@ -23,12 +24,17 @@ def redrawn(coverage: Bytes, rng: np.random.Generator) -> Bytes:
     return cv2.convertScaleAbs(above, alpha=rng.uniform(2.5, 8))
 
 
+def loss(scores: Tensor, labels: Tensor, has_crossings: Tensor) -> Tensor:
+    """Cross-entropy of artery against vein, and of crossing against either, on the vessels alone."""
+    artery, vein, crossing, vessel = labels.permute(3, 0, 1, 2).contiguous() / 255
+    is_artery, is_crossing = scores.unbind(1)
+    types = (artery + vein) * functional.softplus(is_artery) - artery * is_artery
+    crossings = (artery + vein + crossing) * functional.softplus(is_crossing) - crossing * is_crossing
+    return (types.sum() + 0.5 * (crossings.sum((1, 2)) * has_crossings).sum()) / (vessel.sum() + 1)
+
+
 def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
     eyes = recipe.eyes(sets, run)
-    if unlabelled := eyes.keys() - set(OUTPUTS):
-        teacher = Teacher.load(run)
-        for name in unlabelled:
-            eyes[name] = run.map(lambda eye: eye._replace(labels=teacher.label(eye)[1]), eyes[name])
     lesions = lesion_layers(sets, recipe.drawn_lesions, run.map)
 
     def draw(rng: np.random.Generator) -> Batch:
@@ -36,9 +42,9 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
         eye = with_other_rim(turned(eye, rng, any_angle=0.85), rng)
         photograph = Cameras(rng, lesions).vary(eye.photograph, grey=0.1, harsh=0.75)
         planes = with_vessels(photograph, eye.fov, redrawn(cv2.extractChannel(eye.labels, 3), rng))
-        count, has_crossings = recipe.crops_per_photograph, name in WITH_CROSSINGS or name not in OUTPUTS
+        count, has_crossings = recipe.crops_per_photograph, name in WITH_CROSSINGS
         return *crops(planes, eye, recipe.crop, count, rng), np.full(count, has_crossings)
 
     network = Trainable(Layout(4, recipe.widths, 2), recipe.seed)
-    fit(network, recipe, draw, type_loss, run)
+    fit(network, recipe, draw, loss, run)
     return network.weights()

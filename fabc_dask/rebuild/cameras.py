@@ -104,7 +104,7 @@ def crops(
     labels = np.zeros((count, side, side, inside.shape[-1]), np.uint8)
     for position, (top, left) in enumerate((centres - side // 2).clip(0, shape - side)):
         for squares, whole in (inputs, planes), (labels, inside):
-            part = whole[top : top + side, left : left + side]
+            part: np.ndarray = whole[top : top + side, left : left + side]
             squares[position, : part.shape[0], : part.shape[1]] = part
     return inputs, labels
 

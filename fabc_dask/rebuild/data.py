@@ -131,11 +131,6 @@ class Sets(NamedTuple):
         return np.arange(count) % self.hold_out != 0 if self.hold_out else np.ones(count, bool)
 
     def paths(self, name: str) -> list[Path]:
-        if name == "idrid_centres":
-            return [path for path, _ in self.rows("IDRiD-centres/centres.csv")]
-        if name == "deepdrid":  # Only those clear enough for a model to label.
-            graded = self.rows("DeepDRiD/grades.csv")
-            return [path for path, row in graded if int(row["clarity"]) >= 6 >= int(row["artefact"])]
         paths = photographs(self.root, name, "training")
         return [path for path, kept in zip(paths, self.kept(len(paths)), strict=True) if kept]
 

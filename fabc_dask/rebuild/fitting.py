@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,13 +47,11 @@ class Schedule(BaseModel):
 
 
 class Run(NamedTuple):
-    """Where a recipe runs. `folder` holds the teacher. Training hurries so as to end within `seconds`."""
+    """How a recipe runs. Training hurries so as to end within `seconds`."""
 
-    folder: Path
     threads: int = 1
-    device: str = "cpu"
     seconds: float = math.inf
-    # A shipped network's weights, to go on from.
+    # A network's weights, to go on from.
     resume: Mapping[str, np.ndarray] | None = None
 
     def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -80,8 +77,7 @@ class Trainable(nn.Module):
         return self.kernels[layer.name].view(layer.outputs, layer.size, layer.size, -1).permute(0, 3, 1, 2)
 
     def convolve(self, planes: Tensor, layer: Convolution) -> Tensor:
-        kernel = self.kernel(layer).to(planes.dtype)
-        planes = functional.conv2d(planes, kernel, None, layer.stride, layer.padding)
+        planes = functional.conv2d(planes, self.kernel(layer), None, layer.stride, layer.padding)
         if layer.name == "head":
             return planes
         return functional.hardtanh(self.norms[layer.name](planes), 0, CEILING)
@@ -91,7 +87,7 @@ class Trainable(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(N, output, H, W) log-odds of (N, H, W, planes) bytes."""
-        planes = (inputs.to(torch.bfloat16 if inputs.is_cuda else torch.float32) - ZERO) * HIDDEN_STEP
+        planes = (inputs.float() - ZERO) * HIDDEN_STEP
         head = self.layout.apply(planes.permute(0, 3, 1, 2), self)[1]
         return functional.pixel_shuffle(head.contiguous() + self.bias[:, None, None], 2)
 
@@ -104,11 +100,11 @@ class Trainable(nn.Module):
         for layer in self.layout.layers():
             kernel, step, bias = (torch.tensor(weights[f"{layer.name}.{part}"]) for part in PARTS)
             self.kernel(layer).copy_(kernel * step[:, None, None, None])
-            biases[layer.name] = bias.to(inputs.device)
+            biases[layer.name] = bias
         self.bias.copy_(biases.pop("head"))
 
         def unfold(name: str, norm: Any, seen: tuple[Tensor]) -> None:
-            variance, mean = torch.var_mean(seen[0].float(), (0, 2, 3))
+            variance, mean = torch.var_mean(seen[0], (0, 2, 3))
             norm.weight.copy_((variance + norm.eps).sqrt())
             norm.bias.copy_(mean + biases[name])
 
@@ -132,131 +128,78 @@ class Trainable(nn.Module):
                 assert norm.running_var is not None
                 gain = norm.weight / (norm.running_var + norm.eps).sqrt()
                 kernel, bias = kernel * gain[:, None, None, None], norm.bias - norm.running_mean * gain
-            arrays |= layer_arrays(layer.name, kernel.cpu().numpy(), bias.cpu().numpy())
+            arrays |= layer_arrays(layer.name, kernel.numpy(), bias.numpy())
         return arrays
 
 
 class Muon:
     """Momentum made orthogonal (Jordan et al. 2024), at the size of an AdamW step.
 
-    PyTorch's own takes the matrices one by one, and a CUDA graph cannot change its rate. Here they are
-    padded with zeros to one shape, which the iteration keeps as zeros.
+    PyTorch's own iterates in bfloat16, which most processors can only emulate.
     """
 
-    def __init__(self, matrices: list[nn.Parameter], rate: Tensor, weight_decay: float) -> None:
-        self.matrices, self.rate, self.weight_decay = matrices, rate, weight_decay
-        rows, columns = (max(matrix.shape[axis] for matrix in matrices) for axis in (0, 1))
-        self.gradients, self.momentum = torch.zeros(2, len(matrices), rows, columns, device=rate.device)
-        sizes = [0.2 * max(matrix.shape) ** 0.5 for matrix in matrices]
-        self.sizes = torch.tensor(sizes, device=rate.device)[:, None, None]
+    def __init__(self, matrices: list[nn.Parameter], weight_decay: float) -> None:
+        self.weight_decay = weight_decay
+        self.momenta = {matrix: torch.zeros_like(matrix) for matrix in matrices}
 
     @torch.no_grad()
-    def step(self) -> None:
-        for matrix, padded in zip(self.matrices, self.gradients, strict=True):
+    def step(self, rate: float) -> None:
+        for matrix, momentum in self.momenta.items():
             assert matrix.grad is not None
-            padded[: matrix.shape[0], : matrix.shape[1]] = matrix.grad
-        update = self.gradients.lerp(self.momentum.lerp_(self.gradients, 0.1), 0.9)
-        update /= torch.linalg.matrix_norm(update, keepdim=True) + 1e-12
-        update = update.bfloat16() if update.is_cuda else update
-        for _ in range(5):
-            gram = update @ update.mT
-            update = update.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), update, beta=3.4445)
-        decay = 1 - self.rate * self.weight_decay
-        for matrix, padded in zip(self.matrices, update * (self.sizes * self.rate), strict=True):
-            matrix.mul_(decay).sub_(padded[: matrix.shape[0], : matrix.shape[1]])
+            update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.1), 0.9)
+            update /= update.norm() + 1e-12
+            for _ in range(5):
+                gram = update @ update.T
+                update = update.addmm(gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), update, beta=3.4445)
+            matrix.mul_(1 - rate * self.weight_decay).sub_(
+                update, alpha=0.2 * max(matrix.shape) ** 0.5 * rate
+            )
 
 
 class Pool:
-    """The latest examples, on the device. A GPU outruns the threads that draw them, so it sees some twice."""
+    """The latest examples. Threads draw the next ones while the network learns."""
 
     def __init__(self, draw: Draw, schedule: Schedule, threads: ThreadPoolExecutor, run: Run) -> None:
         rng = np.random.default_rng(schedule.seed)
         self._order = lambda: threads.submit(draw, rng.spawn(1)[0])
         self._ordered = deque(self._order() for _ in range(4 * run.threads))
-        self._schedule, self.count = schedule, 0
-        self._arrays = [
-            torch.from_numpy(array).to(run.device).new_empty(schedule.pool, *array.shape[1:])
-            for array in self._ordered[0].result()
-        ]
-        self._chosen = torch.zeros(schedule.batch, dtype=torch.long, device=run.device)
+        self._examples: deque[Batch] = deque(maxlen=schedule.pool)
+        self._rng = rng.spawn(1)[0]
 
-    def advance(self) -> None:
-        """Take in up to a batch of new examples, and choose the next batch."""
-        batch, size = self._schedule.batch, self._schedule.pool
-        waits = not self._chosen.is_cuda or not self.count
+    def batch(self, size: int) -> list[Tensor]:
+        """Take in at least `size` new examples, and choose that many of the latest."""
         fresh: list[Batch] = []
-        while sum(len(each[0]) for each in fresh) < batch and (waits or self._ordered[0].done()):
-            fresh.append(self._ordered.popleft().result())
+        while len(fresh) < size:
+            fresh += zip(*self._ordered.popleft().result(), strict=True)
             self._ordered.append(self._order())
-        if fresh:
-            arrays = [torch.from_numpy(np.concatenate(parts)) for parts in zip(*fresh, strict=True)]
-            slots = (torch.arange(len(arrays[0]), device=self._chosen.device) + self.count) % size
-            for kept, array in zip(self._arrays, arrays, strict=True):
-                kept[slots] = array.to(kept.device)
-            self.count += len(slots)
-        self._chosen.random_(min(self.count, size))
-
-    def inputs(self) -> Tensor:
-        return self._arrays[0][: self.count]
-
-    def batch(self) -> list[Tensor]:
-        return [array[self._chosen] for array in self._arrays]
+        self._examples += fresh
+        chosen = (self._examples[i] for i in self._rng.integers(len(self._examples), size=size))
+        return [torch.from_numpy(np.stack(parts)) for parts in zip(*chosen, strict=True)]
 
 
-def fit(network: nn.Module, schedule: Schedule, draw: Draw, loss: Callable[..., Tensor], run: Run) -> None:
+def fit(network: Trainable, schedule: Schedule, draw: Draw, loss: Callable[..., Tensor], run: Run) -> None:
     """Minimise `loss(outputs, *targets)`."""
-    network.to(run.device).train()
-    rate, total = torch.zeros((), device=run.device), torch.zeros((), device=run.device)
-    hidden = {
-        name: each for name, each in network.named_parameters() if each.ndim == 2 and "head" not in name
-    }
-    others = [each for name, each in network.named_parameters() if name not in hidden]
-    # Padding saves a GPU its launches, but would cost a processor more than the network does.
-    groups = [list(hidden.values())] if rate.is_cuda else [[matrix] for matrix in hidden.values()]
-    muons = [Muon(group, rate, schedule.weight_decay) for group in groups]
-    adam = torch.optim.AdamW(others, rate, weight_decay=0.01, fused=True, capturable=rate.is_cuda)
-
-    def learn() -> None:
-        network.zero_grad()
-        inputs, *targets = pool.batch()
-        error = loss(network(inputs), *targets)
-        error.backward()
-        for muon in muons:
-            muon.step()
-        adam.step()
-        total.add_(error.detach())
-
+    hidden = [kernel for name, kernel in network.kernels.items() if name != "head"]
+    others = [network.kernels["head"], network.bias, *network.norms.parameters()]
+    muon, adam = Muon(hidden, schedule.weight_decay), torch.optim.AdamW(others, weight_decay=0.01, fused=True)
+    network.train()
     with ThreadPoolExecutor(run.threads) as threads:
-        pool, start = Pool(draw, schedule, threads, run), time.monotonic()
-        pool.advance()
-        if run.resume and isinstance(network, Trainable):
-            for _ in range(8):
-                pool.advance()
-            network.resume(run.resume, pool.inputs())
-        replay = _recorded(learn) if rate.is_cuda else learn
+        pool, start, total = Pool(draw, schedule, threads, run), time.monotonic(), 0.0
+        if run.resume:
+            network.resume(run.resume, pool.batch(8 * schedule.batch)[0])
         for step in range(1, schedule.steps + 1):
             if (done := max((step - 1) / schedule.steps, (time.monotonic() - start) / run.seconds)) >= 1:
                 break
-            rate.fill_(schedule.learning_rate * min(step / 50, 1, 1.25 * (1 - done)))
-            replay()
-            pool.advance()
-            # Reading the loss also keeps this loop from running ahead of a GPU.
-            if not math.isfinite(total.item()):
+            adam.param_groups[0]["lr"] = rate = schedule.learning_rate * min(step / 50, 1, 1.25 * (1 - done))
+            network.zero_grad()
+            inputs, *targets = pool.batch(schedule.batch)
+            error = loss(network(inputs), *targets)
+            error.backward()
+            muon.step(rate)
+            adam.step()
+            if not math.isfinite(total := total + error.item()):
                 raise FloatingPointError(f"the loss is not finite at step {step}")
             if step % REPORT_EVERY == 0:
-                log.info("step %d, %d examples: loss %.4f", step, pool.count, total.item() / REPORT_EVERY)
-                total.zero_()
+                log.info("step %d: loss %.4f", step, total / REPORT_EVERY)
+                total = 0.0
     log.info("trained for %d steps", step)
-
-
-def _recorded(work: Callable[[], None]) -> Callable[[], None]:
-    """`work` as one CUDA graph: launching a small network's kernels takes longer than running them."""
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    torch.cuda.synchronize()
-    with torch.cuda.stream(stream), torch.backends.cudnn.flags(enabled=True, benchmark=True):
-        for _ in range(3):  # The optimisers make their state, and cuDNN chooses its kernels.
-            work()
-        with torch.cuda.graph(graph, stream=stream):
-            work()
-    torch.cuda.synchronize()
-    return graph.replay

@@ -105,7 +105,7 @@ def draw(
 def loss(outputs: Tensor, inside: Tensor, points: Tensor, right: Tensor) -> Tensor:
     """Cross-entropy of being near each landmark, and of the side. What is unknown counts for nothing."""
     entropy = functional.binary_cross_entropy_with_logits
-    along, at = torch.arange(float(SIZE), device=outputs.device), points.nan_to_num()[..., None, None]
+    along, at = torch.arange(float(SIZE)), points.nan_to_num()[..., None, None]
     distance = torch.hypot(along - at[:, :, 0], along[:, None] - at[:, :, 1])
     near, seen = ((NEAR - distance).clamp(-2, 2) + 2) / 4, inside.float()
     places = entropy(outputs[:, :2], near, seen[:, None] * points[..., 0].isfinite()[..., None, None])
@@ -120,7 +120,7 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
 
     def one_round(share: float, groups: list[list[Eye]], shares: list[float]) -> dict[str, np.ndarray]:
         schedule = recipe.model_copy(update={"steps": math.ceil(share * recipe.steps)})
-        hurried = run._replace(seconds=share * run.seconds, resume=None if len(groups) > 2 else run.resume)
+        hurried = run._replace(seconds=share * run.seconds)
         fit(network, schedule, partial(draw, groups, shares, lesions), loss, hurried)
         return network.weights()
 
@@ -130,8 +130,11 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
         for path, row in sets.rows("IDRiD-centres/centres.csv")
     ]
     sides = {path: float(row["eye"] == "R") for path, row in sets.rows("DeepDRiD/grades.csv")}
-    screened = [Eye.of(read_retina(path), UNKNOWN, right) for path, right in sides.items()]
-    first = UNet(one_round(recipe.first_round_share, [idrid, screened], [0.8, 0.2]))
+    if run.resume:
+        first, share = UNet(run.resume), 0.0
+    else:
+        screened = [Eye.of(read_retina(path), UNKNOWN, right) for path, right in sides.items()]
+        first = UNet(one_round(share := recipe.first_round_share, [idrid, screened], [0.8, 0.2]))
 
     screened = run.map(lambda path: _model_labelled(path, sides[path], first), sides)
     unlabelled = [path for name in recipe.unlabelled for path in sets.paths(name)]
@@ -139,4 +142,4 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
     log.info(
         "model-labelled discs and foveas: %s", sum(np.isfinite(eye.points[:, 0]) for eye in screened + others)
     )
-    return one_round(1 - recipe.first_round_share, [idrid, screened, others], [0.42, 0.45, 0.13])
+    return one_round(1 - share, [idrid, screened, others], [0.42, 0.45, 0.13])

@@ -17,12 +17,12 @@ from fabc_dask.sources.decode.photograph import read_photograph
 from fabc_dask.store.dataset import pixel_digest
 from fabc_dask.store.models import model_bytes
 
-# Where each recipe names its sets. The teacher's are among those of the vessel network.
+# Where each recipe names its sets.
 _SETS = {"vessels": "shares", "artery_vein": "shares", "disc": "sets"}
 
 
 def roster(recipes: Path, data: Path) -> dict[str, list[TrainingImage]]:
-    """By network, its training photographs, whether observers or the teacher labelled them."""
+    """By network, its training photographs."""
 
     @cache
     def images(name: str) -> list[TrainingImage]:

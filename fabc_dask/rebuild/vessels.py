@@ -1,48 +1,31 @@
-"""The vessel network: one output for the style of each training set.
-
-Observers give one style of a few photographs. The teacher gives their other styles, and every style of
-about a thousand photographs from other cameras and of sicker eyes.
-"""
-
-from functools import partial
+"""The vessel network: one output for the style of each training set."""
 
 import numpy as np
+import torch
 from torch import Tensor
+from torch.nn import functional
 
-from fabc_dask.imaging.fov import fov_diameter
 from fabc_dask.imaging.relief import relief
 from fabc_dask.methods.unet.styles import OUTPUTS
 from fabc_dask.networks.layout import Layout
-from fabc_dask.rebuild import teacher
 from fabc_dask.rebuild.cameras import Cameras, crops, lesion_layers, turned, with_other_rim
-from fabc_dask.rebuild.data import Labelled, Sets
+from fabc_dask.rebuild.data import Sets
 from fabc_dask.rebuild.fitting import Batch, Run, Trainable, fit
+from fabc_dask.rebuild.mixture import Recipe
 
 
-class Recipe(teacher.Recipe):
-    # The weight of an observer's label against the teacher's three others together.
-    observers_share: float
-    # Only a set's own style is ever drawn larger than this, so the others are not learned there.
-    all_styles_up_to: int
-
-
-def loss(outputs: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    return teacher.vessel_loss(outputs, labels.permute(0, 3, 1, 2).contiguous() / 255, weights)
+def loss(outputs: Tensor, vessels: Tensor, style: Tensor) -> Tensor:
+    """Cross-entropy and soft Dice of the output in each example's own style."""
+    scores, truth = outputs[torch.arange(len(style)), style], vessels[..., 0] / 255
+    chance = scores.sigmoid()
+    overlap = (chance * truth).mean()
+    dice = 2 * overlap / ((chance - truth).square().mean() + 2 * overlap + 1e-6)
+    return functional.binary_cross_entropy_with_logits(scores, truth) + 0.5 * (1 - dice)
 
 
 def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
-    labeller = teacher.Teacher.load(run)
-
-    def in_every_style(eye: Labelled, name: str) -> Labelled:
-        if name in OUTPUTS and fov_diameter(eye.fov) > recipe.all_styles_up_to:
-            return eye._replace(labels=eye.labels[..., 3:].copy())
-        styles, _ = labeller.label(eye)
-        if name in OUTPUTS:
-            styles[..., OUTPUTS.index(name)] = eye.labels[..., 3]
-        return eye._replace(labels=styles)
-
     eyes = {
-        name: run.map(partial(in_every_style, name=name), group)
+        name: [eye._replace(labels=eye.labels[..., 3:].copy()) for eye in group]
         for name, group in recipe.eyes(sets, run).items()
     }
     lesions = lesion_layers(sets, recipe.drawn_lesions, run.map)
@@ -51,12 +34,8 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
         name, eye = recipe.choose(eyes, rng)
         eye = with_other_rim(turned(eye, rng), rng)
         planes = relief(Cameras(rng, lesions).vary(eye.photograph, grey=0.2), eye.fov)
-        planes, labels = crops(planes, eye, recipe.crop, recipe.crops_per_photograph, rng)
-        weights = np.full((len(planes), len(OUTPUTS)), 1 / len(OUTPUTS), np.float32)
-        if name in OUTPUTS:
-            share = 1 if labels.shape[-1] == 1 else recipe.observers_share
-            weights[:] = np.where(np.array(OUTPUTS) == name, share, (1 - share) / (len(OUTPUTS) - 1))
-        return planes, np.broadcast_to(labels, planes.shape).copy(), weights
+        count = recipe.crops_per_photograph
+        return *crops(planes, eye, recipe.crop, count, rng), np.full(count, OUTPUTS.index(name))
 
     network = Trainable(Layout(4, recipe.widths, len(OUTPUTS)), recipe.seed)
     fit(network, recipe, draw, loss, run)

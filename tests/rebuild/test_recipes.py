@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from skimage import data as pictures
 
 from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.quality import Judge
 from fabc_dask.errors import FabcError
+from fabc_dask.imaging.relief import relief
 from fabc_dask.methods.unet.method import shipped_network
 from fabc_dask.networks.layout import Layout
 from fabc_dask.networks.unet import UNet
@@ -33,44 +35,38 @@ def load(name, changes):
     return module, module.Recipe(**settings | changes)
 
 
-def briefly(name, data, folder, **changes):
-    module, recipe = load(name, {"steps": 2, "batch": 2, "pool": 4, "drawn_lesions": 1, **changes})
-    if hasattr(recipe, "shares"):
-        shares = {"drive": 0.5, "gave" if name == "teacher" else "drishti": 0.5}
-        small = {"crop": 128, "shares": shares, "diameters": dict.fromkeys(shares, (200,))}
-        recipe = recipe.model_copy(update=small)
-    return module.train(recipe, Few(data), fitting.Run(folder))
-
-
-@pytest.fixture(scope="module")
-def with_teacher(data, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("weights")
-    np.savez(folder / "teacher.npz", **briefly("teacher", data, folder, widths=[4, 4]))
-    return folder
-
-
 @pytest.mark.parametrize("name", ["vessels", "artery_vein", "landmarks", "disc"])
-def test_a_recipe_gives_a_network_of_the_shipped_layout(name, data, with_teacher):
-    network = UNet(briefly(name, data, with_teacher))
+def test_a_recipe_gives_a_network_of_the_shipped_layout(name, data):
+    module, recipe = load(name, {"steps": 2, "batch": 2, "pool": 4, "drawn_lesions": 1})
+    if hasattr(recipe, "shares"):
+        small = {"crop": 128, "shares": {"drive": 1}, "diameters": {"drive": (200,)}}
+        recipe = recipe.model_copy(update=small)
+    network = UNet(module.train(recipe, Few(data), fitting.Run()))
     assert network.layout == (shipped_network() if name == "vessels" else shipped.unet(name)).layout
     assert network(np.random.default_rng(0).integers(0, 256, (64, 64, 4), np.uint8)).shape[1:] == (64, 64)
 
 
-def test_a_missing_teacher_is_named(tmp_path):
-    with pytest.raises(FabcError, match=r"teacher\.npz is missing"):
-        briefly("vessels", tmp_path, tmp_path)
+def test_a_resumed_network_starts_where_its_weights_left_off():
+    network = shipped.unet("disc")
+    planes = relief(pictures.retina()[520:776:2, 100:356:2].copy(), np.ones((128, 128), bool))
+    trainable, inputs = fitting.Trainable(network.layout, seed=0), torch.from_numpy(planes[None])
+    trainable.resume(network.weights, inputs)
+    found, expected = trainable(inputs)[0].detach().numpy().clip(-16, 16), network(planes)
+    assert np.abs(found - expected).mean() < 0.05 * expected.std()
+    with pytest.raises(FabcError, match="not the recipe's"):
+        trainable.resume(shipped_network().weights, inputs)
 
 
-def test_the_quality_recipe_learns_to_tell_a_retina_from_drawn_pictures(data, tmp_path, monkeypatch):
+def test_the_quality_recipe_learns_to_tell_a_retina_from_drawn_pictures(data, monkeypatch):
     copies = {"graded_copies": 1, "sound_copies": 2, "spoilt_copies": 1, "other_pictures": 6}
     module, recipe = load("quality", copies | {"sound": ["drive"], "diseased": []})
     trunk = {name: array for name, array in shipped.weights("quality").items() if "." in name}
     monkeypatch.setattr(module, "imagenet_trunk", lambda _: trunk)
-    judge = Judge(module.train(recipe, Few(data), fitting.Run(tmp_path)))
+    judge = Judge(module.train(recipe, Few(data), fitting.Run()))
     assert judge(read_retina(data / "DRIVE/training/images/21_training.tif")).grade == "good"
 
 
-def test_training_learns_and_its_integer_weights_compute_the_same(tmp_path):
+def test_training_learns_and_its_integer_weights_compute_the_same():
     planes = np.random.default_rng(0).integers(0, 256, (4, 16, 16, 4), np.uint8)
     bright = (planes[..., 0] > 127).astype(np.float32)
 
@@ -79,7 +75,7 @@ def test_training_learns_and_its_integer_weights_compute_the_same(tmp_path):
 
     trainable = fitting.Trainable(Layout(4, (16, 16), 1), seed=0)
     schedule = fitting.Schedule(widths=(16, 16), steps=400, batch=4, pool=4, learning_rate=0.02)
-    fitting.fit(trainable, schedule, lambda _: (planes, bright), loss, fitting.Run(tmp_path))
+    fitting.fit(trainable, schedule, lambda _: (planes, bright), loss, fitting.Run())
     (found,) = UNet(trainable.weights())(planes[0])
     expected = trainable.eval()(torch.from_numpy(planes[:1]))[:, 0].clamp(-16, 16)
     assert np.mean((found > 0) == bright[0]) > 0.9
