@@ -18,6 +18,8 @@ SIZE, SPAN = 128, 2
 FIRST_SQUARE = 0.38
 # An outline is given if this share of it is in view, and if its views overlap by this Dice.
 IN_VIEW, AGREEMENT = 0.7, 0.85
+# Added to the log-odds, so that on the training images the outlines are as large as the observers'.
+OFFSET = 0.6
 _FINE = 4
 _SUBPIXEL_BITS = 4
 _FLIPS = (np.s_[:, :], np.s_[::-1, ::-1], np.s_[::-1, :], np.s_[:, ::-1])
@@ -52,7 +54,7 @@ def outline_disc(retina: Retina, near: Point | None, network: UNet | None = None
     for flips in _FLIPS[:1], _FLIPS[:1], _FLIPS:
         picture, inside = retina.square(centre, side, SIZE)
         planes = relief(picture, inside)
-        views = np.array([network(planes[flip])[0][flip] for flip in flips])
+        views = np.array([network(planes[flip])[0][flip] for flip in flips]) + OFFSET
         found = _largest_outline(views.mean(axis=0))
         if found is None:
             return None

@@ -40,7 +40,7 @@ class Retina(NamedTuple):
         """From (H, W, 3) RGB bytes, their (H, W) field of view, and its diameter if that is known already."""
         window = Window.around(fov, diameter or fov_diameter(fov), DIAMETER)
         small = window.to_working(photograph)
-        inside, two_fields = window.coverage(fov) > 0.5, shows_two_fields(photograph, fov)
+        inside, two_fields = window.coverage(fov) > 0.5, shows_two_fields(photograph)
         return cls(255 - small if bright_vessels else small, inside, window, two_fields)
 
     @property

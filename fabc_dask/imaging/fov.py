@@ -65,17 +65,18 @@ def fov_stretch(fov: np.ndarray) -> float:
     return float(rim.radii.max() / rim.radii.min()) if rim else 1.0
 
 
-def shows_two_fields(photograph: np.ndarray, fov: np.ndarray) -> bool:
+def shows_two_fields(photograph: np.ndarray) -> bool:
     """Is it a stereo pair or a montage: fields of one size on a plain surround, apart or joined by a neck?"""
     thumbnail = _thumbnail(photograph)
     for scene in _scenes(photograph, thumbnail)[:1]:
         lit = scene.contrast > SAME_COLOUR
         if lit.all() or np.median(scene.contrast[~lit]) > FAINTEST:
             return False
-        if len(_cores(lit)) > 1:
-            # A shadow can part one field in two, but then a rim holds both parts.
-            seen = cv2.resize(fov.view(np.uint8), lit.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-            return len(_cores(lit | seen.view(bool))) > 1 or not find_fov_and_rim(photograph)[1]
+        if len(cores := _cores(lit)) > 1:
+            # A shadow can part one field in two, but then one round rim holds both parts.
+            diameter, rim = _extent(lit)
+            is_round = rim is not None and rim.radii.max() < 1.3 * rim.radii.min()
+            return not is_round or bool(np.hypot(*(cores[1] - cores[0])) > 0.7 * diameter)
     return False
 
 

@@ -99,12 +99,12 @@ def crops(
     """Squares of `planes` and of the eye's labels, around random places in the field of view."""
     shape = np.maximum(eye.fov.shape, side)
     centres = rng.choice(np.argwhere(eye.fov[::15, ::15]), count) * 15 + rng.integers(15, size=(count, 2))
-    inside = cv2.copyTo(eye.labels, eye.fov.view(np.uint8)).reshape(eye.labels.shape)
+    inside: Bytes = cv2.copyTo(eye.labels, eye.fov.view(np.uint8)).reshape(eye.labels.shape)
     inputs = np.full((count, side, side, planes.shape[-1]), FLAT, np.uint8)
     labels = np.zeros((count, side, side, inside.shape[-1]), np.uint8)
     for position, (top, left) in enumerate((centres - side // 2).clip(0, shape - side)):
         for squares, whole in (inputs, planes), (labels, inside):
-            part: np.ndarray = whole[top : top + side, left : left + side]
+            part = whole[top : top + side, left : left + side]
             squares[position, : part.shape[0], : part.shape[1]] = part
     return inputs, labels
 
