@@ -20,6 +20,9 @@ from fabc_dask.networks.unet import UNet
 
 # The trees also see the log-odds blurred at these scales, which tell a trunk's edge from a twig.
 SIGMAS = (1.5, 4)
+# A small photograph's own pixels blur its twigs, and it would lose some that a large one keeps. So it is
+# sharpened: fully up to the first diameter, and not at all from the second.
+SHARPENING, SHARPENED_BETWEEN = 0.6, (600, 1200)
 # No relief is 0 in its last plane, so that marks what lies beyond the frame.
 _BEYOND = 0
 _MIRRORS = (np.s_[..., :, :], np.s_[..., ::-1, :], np.s_[..., :, ::-1], np.s_[..., ::-1, ::-1])
@@ -75,6 +78,10 @@ class Unet(Method):
         return {"threshold": self.threshold, "trees": trees, "network": _encode(self.network.weights)}
 
     def prepare(self, photograph: NDArray[np.uint8], fov: Mask, own_diameter: float) -> Prepared:
+        gain = SHARPENING * np.interp(own_diameter, SHARPENED_BETWEEN, (1, 0))
+        if gain and self.parameters.style is None:
+            soft = cv2.GaussianBlur(photograph, (0, 0), 0.8 * self.parameters.fov_diameter / own_diameter)
+            photograph = np.asarray(cv2.addWeighted(photograph, 1 + gain, soft, -gain, 0), np.uint8)
         return Prepared(np.stack(cv2.split(relief(photograph, fov))))
 
     @cached_property
