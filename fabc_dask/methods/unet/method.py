@@ -22,7 +22,7 @@ from fabc_dask.networks.unet import UNet
 SIGMAS = (1.5, 4)
 # A small photograph's own pixels blur its twigs, and it would lose some that a large one keeps. So it is
 # sharpened: fully up to the first diameter, and not at all from the second.
-SHARPENING, SHARPENED_BETWEEN = 0.6, (600, 1200)
+SHARPENING, SHARPENED_BETWEEN = 1.3, (600, 1100)
 # No relief is 0 in its last plane, so that marks what lies beyond the frame.
 _BEYOND = 0
 _MIRRORS = (np.s_[..., :, :], np.s_[..., ::-1, :], np.s_[..., :, ::-1], np.s_[..., ::-1, ::-1])

@@ -22,10 +22,10 @@ class Style(NamedTuple):
         return [(output in self.outputs) / len(self.outputs) for output in OUTPUTS]
 
 
-# Each offset gives the best mean Dice on the training images of the style's sets.
+# Each offset gives the best Dice on the training images of the style's sets.
 STYLES: dict[StyleName | None, Style] = {
-    None: Style(OUTPUTS, 0, mirrored=False),
-    "drive": Style(("drive",), 0),
+    None: Style(OUTPUTS, 0.25, mirrored=False),
+    "drive": Style(("drive",), 0.25, zoom=1.1),
     "chase": Style(("chase",), 0),
-    "hrf": Style(("hrf",), 0, zoom=1.8),
+    "hrf": Style(("hrf",), 0.375, zoom=1.8),
 }
