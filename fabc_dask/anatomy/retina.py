@@ -36,7 +36,7 @@ class Retina(NamedTuple):
         diameter: float | None = None,
         *,
         bright_vessels: bool = False,
-    ) -> "Retina":
+    ) -> Retina:
         """From (H, W, 3) RGB bytes, their (H, W) field of view, and its diameter if that is known already."""
         window = Window.around(fov, diameter or fov_diameter(fov), DIAMETER)
         small = window.to_working(photograph)

@@ -14,7 +14,7 @@ class Sum(NamedTuple):
     silent: tuple[Any, ...] = ()
 
     @classmethod
-    def of(cls, answers: Iterable[tuple[Any, Any]]) -> "Sum":
+    def of(cls, answers: Iterable[tuple[Any, Any]]) -> Sum:
         pairs = list(answers)
         values = [value for _, value in pairs if value is not None] or [0]
         return cls(sum(values[1:], values[0]), tuple(shard for shard, value in pairs if value is None))

@@ -26,7 +26,7 @@ class Trees:
         return {name: a.astype(str).astype(a.dtype.kind + "8").tolist() for name, a in vars(self).items()}
 
     @classmethod
-    def restore(cls, description: Mapping[str, Any], features: int) -> "Trees":
+    def restore(cls, description: Mapping[str, Any], features: int) -> Trees:
         """The trees that `describe` gave. The kernel checks no bounds, so their sizes are checked here."""
         asked, cuts, leaves = (
             np.array(description[part], np.float32) for part in ("features", "cuts", "leaves")

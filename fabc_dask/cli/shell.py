@@ -39,7 +39,7 @@ class Commands(click.Group):
             if super().invoke(ctx):
                 sys.exit(SOME_FAILED)
             return None
-        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+        except click.ClickException, click.exceptions.Exit, BrokenPipeError:
             raise
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)

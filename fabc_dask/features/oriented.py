@@ -106,7 +106,7 @@ def _gabor_bank(scale: float) -> list[Passes]:
             passes.normal_x,
             (passes.normal_y + passes.normal_x) * passes.diagonal_step,
         )
-        y, x, diagonal = map(wave, passes[:3], passes.sigmas, directions)
+        y, x, diagonal = map(wave, passes[:3], passes.sigmas, directions, strict=True)
         bank.append(passes._replace(taps_y=y, taps_x=x, taps_diagonal=diagonal))
     return bank
 

@@ -1,7 +1,5 @@
 """The part of an anatomy that a person can correct, and the ways of correcting it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

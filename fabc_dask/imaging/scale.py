@@ -27,7 +27,7 @@ class Window:
     shape: tuple[int, int]
 
     @classmethod
-    def around(cls, fov: NDArray[np.bool_], diameter: float, working_diameter: float) -> "Window":
+    def around(cls, fov: NDArray[np.bool_], diameter: float, working_diameter: float) -> Window:
         zoom = working_diameter / diameter
         if abs(zoom - 1) <= SCALE_TOLERANCE:
             zoom = 1

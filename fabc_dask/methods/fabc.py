@@ -95,4 +95,7 @@ class Fabc(Method):
             ]
         else:
             thresholds = [parameters.threshold] * len(models)
-        return [type(self)(parameters, learned) for learned in map(self._describe, models, thresholds)]
+        return [
+            type(self)(parameters, learned)
+            for learned in map(self._describe, models, thresholds, strict=True)
+        ]

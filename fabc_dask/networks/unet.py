@@ -52,7 +52,7 @@ class UNet:
     def __sizeof__(self) -> int:
         return sum(array.nbytes for array in self.weights.values())
 
-    def mixed(self, mixture: ArrayLike, offsets: ArrayLike = 0) -> "UNet":
+    def mixed(self, mixture: ArrayLike, offsets: ArrayLike = 0) -> UNet:
         """The network whose outputs are `mixture @ outputs + offsets`."""
         kernel, step, bias = _arrays(self.weights, "head")
         by_quarter = np.kron(np.asarray(mixture, np.float64), np.eye(4))

@@ -29,11 +29,11 @@ class Labelled(NamedTuple):
     fov: Mask
     labels: Bytes
 
-    def at(self, diameter: float) -> "Labelled":
+    def at(self, diameter: float) -> Labelled:
         """With a field of view of this diameter."""
         return self.at_each([diameter])[0]
 
-    def at_each(self, diameters: Iterable[float]) -> list["Labelled"]:
+    def at_each(self, diameters: Iterable[float]) -> list[Labelled]:
         own = fov_diameter(self.fov)
         return [
             Labelled(

@@ -47,7 +47,7 @@ class Eye(NamedTuple):
     right: float
 
     @classmethod
-    def of(cls, retina: Retina, points: np.ndarray, right: float = math.nan) -> "Eye":
+    def of(cls, retina: Retina, points: np.ndarray, right: float = math.nan) -> Eye:
         both = np.dstack([retina.photograph, retina.fov * np.uint8(255)])
         picture = cv2.resize(both, None, fx=KEPT, fy=KEPT, interpolation=cv2.INTER_AREA)
         if math.isnan(right):

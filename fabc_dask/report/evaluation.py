@@ -45,7 +45,7 @@ class Evaluation:
         assessments: Sequence[Assessment],
         left_out: dict[str, list[str]],
         notes: list[str],
-    ) -> "Evaluation":
+    ) -> Evaluation:
         """Join each image's row of `index` to its assessment."""
         figures = pd.DataFrame([each.figures for each in assessments], index.index, FIGURES, float)
         second = {name: each.second_observer for name, each in zip(index.index, assessments, strict=True)}
@@ -70,7 +70,7 @@ class Evaluation:
             notes,
         )
 
-    def with_anatomy(self, index: pd.DataFrame, figures: pd.DataFrame) -> "Evaluation":
+    def with_anatomy(self, index: pd.DataFrame, figures: pd.DataFrame) -> Evaluation:
         """With more `figures`, of these or other images. `index` describes them all."""
         if figures.empty:
             return self

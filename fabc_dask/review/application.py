@@ -1,7 +1,5 @@
 """What the page can ask for. A photograph is only ever asked for by its row's name, never by a path."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from threading import Thread
 from typing import Any

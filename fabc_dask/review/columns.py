@@ -1,7 +1,5 @@
 """One column of a table in memory, in the form in which a million cells are filtered and sorted at once."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from contextlib import suppress

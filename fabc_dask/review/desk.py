@@ -1,7 +1,5 @@
 """The few photographs that are open, each with its present drawing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What the page may ask of a photograph, and what each correction does to its drawing."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Filter, search, sort and count the rows of a results table. Columns are read as they are asked for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """What the page is sent of a photograph. All of it is cut to the retina."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the page is told of the table as a whole."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from fabc_dask.findings.columns import COLUMNS, REVIEWED, Column

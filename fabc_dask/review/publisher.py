@@ -1,7 +1,5 @@
 """Rewriting the tables takes longer than a key press, so it waits for a pause, and for the end."""
 
-from __future__ import annotations
-
 from threading import Lock, Timer
 
 from fabc_dask.errors import FabcError

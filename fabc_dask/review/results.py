@@ -1,7 +1,5 @@
 """A results folder as the application sees it: the published table, with later reviews laid over it."""
 
-from __future__ import annotations
-
 import io
 import time
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The web server. It shows patients' photographs, so it answers only this machine, and only by token."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import secrets

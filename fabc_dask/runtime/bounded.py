@@ -44,7 +44,7 @@ class Window:
 
     def map[Item](
         self, submit: Callable[[Item], Future], items: Iterable[Item]
-    ) -> Generator[tuple[Item, Future], None, None]:
+    ) -> Generator[tuple[Item, Future]]:
         """Yield each item with its future as that ends, in a result or an error.
 
         Items are drawn only as there is room. Closing the generator cancels what is unfinished.

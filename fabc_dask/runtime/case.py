@@ -1,7 +1,5 @@
 """One finished row with its photograph, which is read again: to be shown, corrected and measured anew."""
 
-from __future__ import annotations
-
 import io
 from functools import cached_property
 

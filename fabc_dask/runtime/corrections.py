@@ -1,7 +1,5 @@
 """Take in the PNGs that were edited in another program, and measure again the corrections that need it."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Iterator

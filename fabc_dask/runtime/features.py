@@ -37,9 +37,7 @@ class FeatureTask:
         with on_pixels():
             return run_here(_Writing(self.kind, row, claim), self._method())
 
-    def spread(
-        self, window: Window, rows: Sequence[Row], claim: Claim
-    ) -> Generator[tuple[int, Future], None, None]:
+    def spread(self, window: Window, rows: Sequence[Row], claim: Claim) -> Generator[tuple[int, Future]]:
         """Yield each row's position with the future of what `run` returns. All workers share the tiles."""
         method = self._method()
         return map_images(window, range(len(rows)), lambda i: (_Writing(self.kind, rows[i], claim), method))

@@ -1,7 +1,5 @@
 """Open the labelled images of stores, and read them on the workers."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

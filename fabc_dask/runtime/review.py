@@ -1,7 +1,5 @@
 """Look at finished results, for which the photographs are read again."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor

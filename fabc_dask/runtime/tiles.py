@@ -57,7 +57,7 @@ class ImageWork(ABC):
 
 def map_images[Key](
     window: Window, keys: Collection[Key], work_of: Callable[[Key], tuple[ImageWork, Method]]
-) -> Generator[tuple[Key, Future], None, None]:
+) -> Generator[tuple[Key, Future]]:
     """Yield each key with its finished future. With fewer images than threads, an image's tiles spread."""
     client = window.client
     sent = cache(partial(send, client))

@@ -1,7 +1,5 @@
 """The `Training` that a method's `fit` is handed, on a cluster."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence

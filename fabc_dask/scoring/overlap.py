@@ -18,7 +18,7 @@ class Confusion(NamedTuple):
     true_negative: int
 
     @classmethod
-    def between(cls, predicted: Mask, truth: Mask, fov: Mask) -> "Confusion":
+    def between(cls, predicted: Mask, truth: Mask, fov: Mask) -> Confusion:
         inside, found, real, both = (
             int(np.count_nonzero(mask))
             for mask in (fov, predicted & fov, truth & fov, predicted & truth & fov)

@@ -1,7 +1,5 @@
 """Read a command's settings from its function: types from the signature, and help from the docstring."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import operator

@@ -1,7 +1,5 @@
 """Jobs described in a TOML file, which is checked whole before any of it runs."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import re

@@ -92,7 +92,7 @@ class Pixels:
         scratch = self._scratch({key: default_buffer_prototype().buffer.from_bytes(data)})
         try:
             return np.asarray(scratch[_corner(shape)])
-        except (ValueError, RuntimeError):
+        except ValueError, RuntimeError:
             return None
 
     def _scratch(self, files: dict[str, Buffer]) -> zarr.Array:

@@ -1,7 +1,5 @@
 """Write a store of labelled photographs: each image from a worker, and the index from the records."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

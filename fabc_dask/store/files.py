@@ -113,7 +113,7 @@ def access[Result](url: str, action: Callable[[AbstractFileSystem, str], Result]
         try:
             with _TAR_LOCK if url.startswith("tar://") else nullcontext():
                 return action(*filesystem(url))
-        except (FabcError, MemoryError):
+        except FabcError, MemoryError:
             raise
         except Exception as error:  # Each library has its own kinds, not only OSError.
             verdict = blame(url, error)

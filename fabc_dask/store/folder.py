@@ -1,7 +1,5 @@
 """A local or remote folder whose files appear whole or not at all."""
 
-from __future__ import annotations
-
 import errno
 import json
 import os

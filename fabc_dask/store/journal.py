@@ -1,11 +1,9 @@
 """The one way that a job remembers what it has finished: numbered, immutable files of JSON lines."""
 
-from __future__ import annotations
-
 import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import batched
 from typing import Any
 
 from fabc_dask.errors import FabcError
@@ -75,8 +73,7 @@ class Journal:
                         self.damaged.add(key)
 
     def append(self, lines: Iterable[bytes]) -> None:
-        lines = iter(lines)
-        while some := list(islice(lines, LINES_PER_RECORD)):
+        for some in batched(lines, LINES_PER_RECORD, strict=False):
             if not self.folder.create(self.record(self.next_number), b"\n".join(some)):
                 raise FabcError(f"another job has written to {self.folder.url}")
             self.numbers.append(self.next_number)

@@ -1,12 +1,10 @@
 """The files that belong to a row, and how they follow it when it is renamed, moved or dropped."""
 
-from __future__ import annotations
-
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import batched
 from typing import Literal
 
 from fabc_dask.store.folder import CONCURRENT_REQUESTS, JOB, Folder
@@ -165,7 +163,6 @@ def _parking(row: Row, number: int) -> str:
 
 
 def _each(function: Callable[[Row], None], rows: Iterable[Row]) -> None:
-    rows = iter(rows)
     with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
-        while some := list(islice(rows, ROWS_AT_ONCE)):
+        for some in batched(rows, ROWS_AT_ONCE, strict=False):
             list(pool.map(function, some))

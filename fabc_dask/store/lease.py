@@ -4,8 +4,6 @@ Leases are numbered files. A job takes the lease by creating the next number exc
 rewriting that file with its status. It has lost the lease as soon as a higher number exists.
 """
 
-from __future__ import annotations
-
 import json
 import logging
 import threading
@@ -63,7 +61,7 @@ class Claim:
         try:
             said = json.loads(self.folder.read(self.key) or b"")
             return Status(**{field.name: said[field.name] for field in fields(Status) if field.name in said})
-        except (ValueError, TypeError):  # There has been no job, or one died before it wrote a word.
+        except ValueError, TypeError:  # There has been no job, or one died before it wrote a word.
             return None
 
 

@@ -1,7 +1,5 @@
 """The latest row of each image: a journal, indexed on disk so that millions of rows need little memory."""
 
-from __future__ import annotations
-
 import sqlite3
 import weakref
 from collections.abc import Iterator, Mapping

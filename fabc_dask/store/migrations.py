@@ -42,7 +42,7 @@ def upgrade_row(line: bytes) -> bytes | None:
             row.get("values", {}).pop(column, None)
         if row["status"] == "withdrawn":
             row["status"] = "dropping"
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         return None
     return encode(row)
 

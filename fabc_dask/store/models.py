@@ -122,6 +122,6 @@ def model_bytes(model: Model) -> bytes:
 def _parse(data: bytes) -> dict[str, Any] | None:
     try:
         content = json.loads(data)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return content if isinstance(content, dict) and content.get("format") == FORMAT else None

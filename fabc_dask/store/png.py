@@ -45,7 +45,7 @@ def decode_png(data: bytes | None) -> np.ndarray | None:
             checked.verify()
         with Image.open(io.BytesIO(data or b"")) as picture:
             return np.asarray(picture.convert("L"))
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+    except OSError, SyntaxError, ValueError, Image.DecompressionBombError:
         return None
 
 

@@ -1,7 +1,5 @@
 """What was withdrawn from an output, as salted hashes, so that later jobs leave it out."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import secrets

@@ -6,7 +6,7 @@ import hashlib
 import re
 import zlib
 from collections.abc import Iterable
-from itertools import chain, islice
+from itertools import batched, chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -99,7 +99,6 @@ def write_passed_over(folder: Folder, lines: Iterable[tuple[str, str]]) -> None:
     def table(some: list[tuple[str, str]]) -> pd.DataFrame:
         return pd.DataFrame(some, columns=["name", "reason"], dtype="string")
 
-    lines = iter(lines)
-    pieces = map(table, iter(lambda: list(islice(lines, ROWS_PER_CHUNK)), []))
+    pieces = map(table, map(list, batched(lines, ROWS_PER_CHUNK, strict=False)))
     first = csv_bytes(next(pieces, table([])))
     folder.write(PASSED_OVER, chain([first], (csv_part(piece, header=False) for piece in pieces)))

@@ -3,8 +3,6 @@
 Each save is a record of its own, created exclusively, so neither a crash nor a second writer can undo one.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

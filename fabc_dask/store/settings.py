@@ -1,7 +1,5 @@
 """The settings that an output was made with, and keeps to."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from typing import Any

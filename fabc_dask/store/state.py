@@ -1,7 +1,5 @@
 """What a job says about itself while it runs, and after."""
 
-from __future__ import annotations
-
 import os
 import socket
 import time

@@ -118,7 +118,7 @@ class Table:
             "columns": pa.struct(dict.fromkeys(self._given, pa.string())),
         }
         ids, lines, firsts = zip(*batch, strict=True)
-        data = "\n".join(map(self._revise, ids, lines)).encode()
+        data = "\n".join(map(self._revise, ids, lines, strict=True)).encode()
         parsed = pyarrow.json.read_json(
             io.BytesIO(data),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),

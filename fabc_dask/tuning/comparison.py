@@ -37,7 +37,7 @@ class DataSet:
 
     def trials(
         self, method: str, trained_on: str, repeat: int, model: Model, positions: np.ndarray
-    ) -> list["Trial"]:
+    ) -> list[Trial]:
         """One for each of `positions` whose subject the model has not trained on."""
         unseen = positions[~self.images.seen_by(model)[positions]]
         return [Trial(method, trained_on, self, repeat, model, position) for position in unseen.tolist()]

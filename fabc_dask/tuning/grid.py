@@ -27,7 +27,7 @@ def expand_grid(method: str, grid: Mapping[str, Any], fixed: Mapping[str, Any]) 
     for name, form in grid.items():
         try:
             axes[name] = list(itertools.islice(_values(form), MAX_POINTS + 1))
-        except (KeyError, TypeError, ValueError, ArithmeticError):
+        except KeyError, TypeError, ValueError, ArithmeticError:
             raise FabcError(f"the grid's {name} is {form!r}, but must be {FORMS}") from None
         if not axes[name]:
             raise FabcError(f"the grid's {name} has no values")

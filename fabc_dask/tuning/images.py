@@ -1,7 +1,5 @@
 """The labelled images that a job works on, and the rule that keeps training and scoring apart."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

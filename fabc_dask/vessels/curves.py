@@ -74,7 +74,7 @@ class Curves:
         np.cumsum(values, axis=0, out=totals[1:])
         return np.asarray(totals[self.shifted(reach) + 1] - totals[self.shifted(-reach)])
 
-    def resampled(self, step: float, values: np.ndarray) -> tuple["Curves", Reals]:
+    def resampled(self, step: float, values: np.ndarray) -> tuple[Curves, Reals]:
         """With three or more points a curve, evenly about `step` apart, and `values` at those."""
         if not len(self):
             return self, values.astype(float)

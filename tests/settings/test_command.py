@@ -1,7 +1,5 @@
 """One signature serves Python, TOML and the command line."""
 
-from __future__ import annotations
-
 import inspect
 from pathlib import Path
 from typing import Literal

@@ -33,7 +33,7 @@ class Stage(NamedTuple):
         }
 
     @classmethod
-    def restore(cls, description: dict[str, Any], inputs: int) -> "Stage":
+    def restore(cls, description: dict[str, Any], inputs: int) -> Stage:
         """The stage that `describe` gave. The kernels check no bounds, so its sizes are checked here."""
         if "weights" not in description:
             return cls(Trees.restore(description, inputs))

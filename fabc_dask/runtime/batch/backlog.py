@@ -1,7 +1,5 @@
 """Rows that wait for a worker, on disk."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 import uuid

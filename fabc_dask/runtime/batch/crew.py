@@ -87,7 +87,7 @@ class Crew(ExitStack):
 
         return self.enter_context(closing(Dispatcher(self._client, self._assignment, self._save, self._tick)))
 
-    def _finished(self, backlog: Backlog) -> Generator[list[Row], None, None]:
+    def _finished(self, backlog: Backlog) -> Generator[list[Row]]:
         if len(backlog) > self._task.few or not backlog.is_complete or not is_unspecified(self._cluster):
             if hasattr(self._task, "spread") and len(backlog) < Window(self._client).threads:
                 unfinished = yield from self._spread(backlog.take(len(backlog)))

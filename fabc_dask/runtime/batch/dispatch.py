@@ -1,7 +1,5 @@
 """Feed a cluster with batches of rows, and find the row that kills its workers."""
 
-from __future__ import annotations
-
 import json
 import pickle
 from collections.abc import Callable, Generator, Iterable, Iterator

@@ -1,7 +1,5 @@
 """The one engine of the jobs that have a row for each image: plan the work, have it done, and record it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field

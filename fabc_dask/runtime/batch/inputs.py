@@ -1,7 +1,5 @@
 """The inputs of a job as rows, whether they are files or the images of a store."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

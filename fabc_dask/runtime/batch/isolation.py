@@ -4,8 +4,6 @@ This also settles the blame. If the child dies and its parent lives, the file wa
 is pre-empted, nobody is left to accuse the file.
 """
 
-from __future__ import annotations
-
 import faulthandler
 import os
 import pickle
@@ -81,7 +79,7 @@ class Child:
         try:
             _send(message, process.stdin)
             answer = pickle.load(process.stdout)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+        except EOFError, OSError, ValueError, pickle.UnpicklingError:
             code = process.wait()
             cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
             raise ChildLostError(f"it ended the process that worked on it ({cause})") from None

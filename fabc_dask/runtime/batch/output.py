@@ -1,7 +1,5 @@
 """Claim a job's output folder."""
 
-from __future__ import annotations
-
 import json
 import shlex
 from collections.abc import Collection, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Compare a listing with the ledger: what is new, what may have changed, and what needs no work."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count

@@ -1,7 +1,5 @@
 """Let content decide what a stamp cannot: whether a file is as it was, another row's, or withdrawn."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator

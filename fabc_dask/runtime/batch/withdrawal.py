@@ -1,7 +1,5 @@
 """Take photographs out of an output, with every trace of them."""
 
-from __future__ import annotations
-
 from fabc_dask.sources.listing.manifest import SUBJECT_COLUMNS, column_key
 from fabc_dask.store import urls
 from fabc_dask.store.folder import Folder

@@ -1,7 +1,5 @@
 """What happens to one image, and who is to blame when it goes wrong."""
 
-from __future__ import annotations
-
 import json
 import socket
 import threading

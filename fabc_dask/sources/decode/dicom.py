@@ -33,7 +33,7 @@ def decode_dicom(data: bytes) -> tuple[np.ndarray, float | None]:
         with warnings.catch_warnings(action="ignore"):
             dataset = _read(data)
             return _pixels(dataset), _pixel_size_um(dataset)
-    except (FabcError, ImportError, MemoryError):
+    except FabcError, ImportError, MemoryError:
         raise
     except Exception:
         # pydicom's errors and warnings quote the header, which names the patient.
@@ -46,7 +46,7 @@ def _pixel_size_um(dataset: pydicom.Dataset) -> float | None:
     try:
         spacings = (each.get("PixelSpacing") for each in (*measures, dataset))
         height, width = map(float, next(filter(None, spacings), ()))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return 1000 * width if width > 0 and abs(height / width - 1) < 0.01 else None
 

@@ -76,7 +76,7 @@ def has_several_views(data: bytes) -> bool:
             is_twin = (image.size, image.mode) == primary and b"hdrgm" not in image.info.get("xmp", b"")
             if kind.startswith("Multi-Frame") or (is_twin and "Thumbnail" not in kind):
                 return True
-    except (SyntaxError, ValueError, TypeError, OSError):  # editors keep the index and drop the previews
+    except SyntaxError, ValueError, TypeError, OSError:  # editors keep the index and drop the previews
         pass
     return False
 

@@ -52,7 +52,7 @@ def read_scaled_photograph(url: str) -> tuple[np.ndarray, float | None]:
         return as_photograph(pixels), pixel_size_um
 
 
-def photograph_of(image: "Image.Image") -> np.ndarray:
+def photograph_of(image: Image.Image) -> np.ndarray:
     """Return a Pillow image of any mode as uint8 RGB, upright, as its file would be read."""
     check_size(image.height, image.width)
     return as_photograph(_upright(_pillow_pixels(image), _exif_orientation(image.info.get("exif"))))
@@ -88,7 +88,7 @@ def _decode(url: str) -> tuple[np.ndarray, float | None]:
         if kind not in _DECODERS:
             raise ImageError(f"{kind} is not supported: export the photograph as TIFF, PNG or JPEG")
         pixels, orientation, pixel_size_um = _DECODERS[kind](data)
-    except (FabcError, ImportError, MemoryError):
+    except FabcError, ImportError, MemoryError:
         raise
     except Exception as error:  # the bytes are in memory, so whatever a decoder raises is about them
         # TIFF errors can quote the values of tags, which may name the patient.
@@ -217,7 +217,7 @@ def _through_pillow(data: bytes) -> Decoded:
     return Decoded(_pillow_pixels(image), orientation)
 
 
-def _pillow_pixels(image: "Image.Image") -> np.ndarray:
+def _pillow_pixels(image: Image.Image) -> np.ndarray:
     if image.mode.partition(";")[0] not in ("1", "L", "LA", "I", "F", "RGB", "RGBA"):
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     return np.asarray(image)

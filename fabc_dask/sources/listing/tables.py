@@ -37,7 +37,7 @@ def read_tables(file: IO[bytes]) -> list[Table]:
         return [Table("", partial(_text_rows, file, separator)) for separator in ",;\t|"]
     try:
         return list((_xlsx_sheets if start.startswith(b"PK") else _xls_sheets)(start + file.read()))
-    except (FabcError, ImportError, MemoryError):
+    except FabcError, ImportError, MemoryError:
         raise
     except Exception as error:  # the bytes are in memory, so the fault is theirs
         raise FabcError(

@@ -81,7 +81,7 @@ def inspect_file(path: str, real: str) -> tuple[Item, str]:
     try:
         if not stat.S_ISLNK((status := os.lstat(path)).st_mode):
             return files.local_item(status), real
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return files.describe(path), real
     return files.describe(path), identity(path)
 
