@@ -57,8 +57,11 @@ def test_the_disc_mask_has_the_area_and_the_centre_of_the_outline(eye):
 
 
 def test_outlines_match_an_observers_on_another_camera(data):
-    for number in 21, 22, 24:
+    dices = []
+    for number in range(21, 31):
         seen = read_retina(data / f"DRIVE/training/images/{number}_training.tif")
         truth = read_mask(data / f"DRIVE-AV/training/disc/{number}_training.png")
         drawn = outline_disc(seen, find_landmarks(seen).disc).mask(truth.shape)
-        assert 2 * (drawn & truth).sum() / (drawn.sum() + truth.sum()) > 0.88
+        dices.append(2 * (drawn & truth).sum() / (drawn.sum() + truth.sum()))
+    assert np.mean(dices) > 0.92
+    assert min(dices) > 0.8
