@@ -1,7 +1,5 @@
 """Stop a job. What it has finished is kept."""
 
-from __future__ import annotations
-
 from fabc_dask.errors import FabcError
 from fabc_dask.jobs.status import latest_jobs
 from fabc_dask.settings.command import command

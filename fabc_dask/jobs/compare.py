@@ -1,7 +1,5 @@
 """Compare methods on data sets, in tables and one HTML page."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath

@@ -1,7 +1,5 @@
 """Cross-validate a method, with each subject in one fold."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass
 

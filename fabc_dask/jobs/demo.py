@@ -1,7 +1,5 @@
 """Segment a public-domain photograph, with no download."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Score a model against the observers."""
 
-from __future__ import annotations
-
 from fabc_dask.errors import FabcError
 from fabc_dask.methods.unet.method import in_style
 from fabc_dask.report.evaluation import Evaluation

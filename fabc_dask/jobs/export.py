@@ -1,7 +1,5 @@
 """Write segmented images with their anatomy as OME-Zarr."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from fabc_dask.findings.anatomy import Anatomy

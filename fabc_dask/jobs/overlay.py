@@ -1,7 +1,5 @@
 """Draw photographs with their vessels, disc and fovea, in DIR/overlays."""
 
-from __future__ import annotations
-
 import os
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice

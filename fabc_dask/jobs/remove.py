@@ -1,7 +1,5 @@
 """Take withdrawn photographs out of results or a store."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Check and correct results in a browser."""
 
-from __future__ import annotations
-
 import signal
 import threading
 import time

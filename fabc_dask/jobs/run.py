@@ -1,7 +1,5 @@
 """Run the steps of a TOML file."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

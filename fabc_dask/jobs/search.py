@@ -1,7 +1,5 @@
 """Find the best parameters of a method on a grid."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any

@@ -1,7 +1,5 @@
 """Rank FABC's features, and choose some by forward selection."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Show a job's progress, rate and failures."""
 
-from __future__ import annotations
-
 import time
 
 from fabc_dask.errors import FabcError

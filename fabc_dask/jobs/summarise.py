@@ -1,7 +1,5 @@
 """Give each patient, eye or other group the median and quartiles of its measurements."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from tempfile import TemporaryFile
 

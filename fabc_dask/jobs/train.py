@@ -1,7 +1,5 @@
 """Train a model on labelled images."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

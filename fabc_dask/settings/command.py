@@ -4,6 +4,7 @@ import functools
 import inspect
 import operator
 import re
+from annotationlib import Format
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import UnionType
@@ -47,7 +48,7 @@ class Command:
 
     @functools.cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        return inspect.signature(self.function).parameters
+        return inspect.signature(self.function, annotation_format=Format.STRING).parameters
 
     @functools.cached_property
     def settings(self) -> dict[str, Setting]:

@@ -124,6 +124,7 @@ def test_a_file_nested_past_the_parsers_limit_is_refused(tmp_path):
 class Pooling:
     """Each pixel's feature is the sum of its block of 8 by 8, so a tile off that grid shows."""
 
+    extend = staticmethod(tiles.mirror)
     halo = stride = 8
     feature_names = ("sum",)
 
