@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fabc_dask.imaging.vessel_types import ARTERY, VEIN
-from fabc_dask.vessels.curves import Flags, Reals
+from fabc_dask.vessels.curves import Flags, Reals, neighbours
 from fabc_dask.vessels.graph import Graph
 from fabc_dask.vessels.junctions import CONTACT
 
@@ -57,6 +57,8 @@ def zone_calibres(graph: Graph, widths: Reals, distances: Reals, leaving: Flags,
 
     before = np.where(np.isnan(before) & leaving, curves.medians(widths, 3), before).tolist()
 
+    shared = _shared(graph, distances, np.nan_to_num(own))
+
     def calibre(segment: int) -> float:
         earlier, width, further = before[segment], own[segment], beyond[segment]
         if math.isnan(further):
@@ -66,9 +68,8 @@ def zone_calibres(graph: Graph, widths: Reals, distances: Reals, leaving: Flags,
                 further = max(*known, coefficient * math.hypot(*known))
         if math.isnan(width):
             return further if math.isnan(earlier) or earlier > MERGED[0] * further else earlier
-        return (
-            further if MERGED[0] < width / further < MERGED[1] and not width < SWELLING * earlier else width
-        )
+        swollen = width / further < MERGED[1] and not width < SWELLING * earlier
+        return further if width > MERGED[0] * further and (swollen or shared[segment]) else width
 
     calibres = np.full(len(curves), np.nan)
     for segment in np.flatnonzero(
@@ -76,6 +77,21 @@ def zone_calibres(graph: Graph, widths: Reals, distances: Reals, leaving: Flags,
     ).tolist():
         calibres[segment] = calibre(segment)
     return calibres
+
+
+def _shared(graph: Graph, distances: Reals, widths: Reals) -> Flags:
+    """The segments from whose side a vessel of the other type, which nothing feeds, starts near zone B."""
+    curves, shared = graph.curves, np.zeros(len(widths), bool)
+    first, last = distances[curves.ends].T
+    orphans = np.flatnonzero(
+        (graph.parents < 0) & (first > CIRCLES[0]) & (first < BEYOND[1]) & (last > first + 0.5)
+    )
+    tips = curves.points[curves.starts[orphans]]
+    orphan, point = neighbours(tips, curves.points, widths.max(initial=0))
+    owner = curves.owners[point]
+    touches = np.abs(tips[orphan] - curves.points[point]) < widths[owner]
+    shared[owner[touches & (graph.types[owner] != graph.types[orphans[orphan]])]] = True
+    return shared
 
 
 def trunks(graph: Graph, calibres: Reals, distances: Reals, leaving: Flags, kind: int) -> list[int]:

@@ -102,6 +102,15 @@ def test_a_blurred_photograph_keeps_the_calibre_of_thin_vessels():
     assert segments["calibre_px"].min() == pytest.approx(4, rel=0.2)
 
 
+def test_an_artery_that_runs_as_one_with_a_vein_keeps_its_own_width():
+    others = [(300 + 300j + np.array([30, 280]) * np.exp(1j * turn), 7, ARTERY) for turn in (2, 3, 4)]
+    pair = [330 + 300j, 420 + 300j], 16, ARTERY
+    artery, vein = ([420 + 296j, 580 + 230j], 7, ARTERY), ([420 + 304j, 580 + 370j], 7, VEIN)
+    _, segments = measure(lines(*others, pair, artery, vein), disc=(300, 300, 90))
+    widths = segments["zone_b_calibre_px"].dropna()
+    assert (len(widths), widths.max()) == (4, pytest.approx(widths.median(), rel=0.15))
+
+
 def test_vessels_that_leave_the_view_before_zone_b_still_count():
     tree, names = tree_of(0), ["crae_px", "crve_px"]
     cut = measured(tree, fov=tree.fov & (np.arange(SIDE) < CENTRE.real + 1.5 * RADIUS)).summary
