@@ -1,4 +1,5 @@
 import gzip
+import io
 import tracemalloc
 
 import cv2
@@ -55,7 +56,7 @@ def captioned(pair, places, level):
 
 def read(path):
     with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-        return np.asarray(Image.open(file).convert("RGB"))
+        return np.asarray(Image.open(io.BytesIO(file.read())).convert("RGB"))
 
 
 TAB = np.hypot(Y - 67, X - 353) < 14
