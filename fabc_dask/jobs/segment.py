@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from fabc_dask.errors import FabcError
-from fabc_dask.findings.examine import Found, examine
+from fabc_dask.findings.examine import examine
 from fabc_dask.imaging.fov import find_fov, fov_diameter
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.unet.method import in_style
@@ -170,7 +170,7 @@ def _choose_model(
 
 
 @dataclass
-class _Kept:
+class _Vessels:
     mask: np.ndarray
     fov: np.ndarray
     fov_diameter: float
@@ -188,15 +188,16 @@ class _Segment:
         values = sizes(photograph) | {name: value for name, value in _besides_pixels(given).items() if value}
         mask = self.layout.kept_mask(claim.folder, row, values)
         with on_pixels():
-            found: Found
             planes: dict[str, np.ndarray] = {}
             if mask is None:
-                found = self.model.segment(photograph, fov, bright_vessels=settings["bright_vessels"])
+                scored = self.model.segment(photograph, fov, bright_vessels=settings["bright_vessels"])
                 if settings["probabilities"]:
-                    planes["probability"] = cv2.convertScaleAbs(found.probability(), alpha=255)
+                    planes["probability"] = cv2.convertScaleAbs(scored.probability(), alpha=255)
+                found = _Vessels(scored.mask, scored.fov, scored.fov_diameter)
+                del scored  # Its scores take four bytes a pixel.
             else:
                 fov = find_fov(photograph) if fov is None else fov
-                found = _Kept(mask, fov, fov_diameter(fov))
+                found = _Vessels(mask, fov, fov_diameter(fov))
             planes["mask"], values["fov_diameter"] = found.mask, float(found.fov_diameter)
             if settings["measurements"]:
                 findings = examine(photograph, found, pixel_size_um, settings["bright_vessels"])

@@ -77,11 +77,13 @@ class Segmentation:
 
     def probability(self) -> Floats:
         """From 0 to 1, and 0 outside the field of view."""
-        probability = np.tanh(self._score / 2)
+        whole = np.zeros(self._window.frame, np.float32)
+        probability = np.divide(self._score, 2, out=self._window.crop(whole))  # In place, to spare memory.
+        np.tanh(probability, out=probability)
         probability += 1
         probability *= self._window.crop(self.fov)
         probability /= 2
-        return self._window.uncrop(probability)
+        return whole
 
 
 class TrainingImage(NamedTuple):

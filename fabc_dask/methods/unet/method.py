@@ -93,8 +93,8 @@ class Unet(Method):
     def extend(self, planes: Floats, rows: tuple[int, int], columns: tuple[int, int]) -> Floats:
         return np.pad(planes, ((0, 0), rows, columns), constant_values=_BEYOND)
 
-    def _run(self, tile: np.ndarray) -> tuple[Floats, np.ndarray]:
-        """The log-odds and the last layer. The network skips what lies beyond the frame, where both are 0."""
+    def _run(self, tile: np.ndarray) -> tuple[Floats, np.ndarray, np.ndarray]:
+        """The log-odds and the last layer within the frame, and the tile's margins beyond it."""
         alone, marks = len(self.feature_names) == 1, np.asarray(tile[-1], np.uint8)
         left, top, width, height = cv2.boundingRect(marks) if marks.any() else (0, 0, *marks.shape[::-1])
         framed = np.s_[:, top : top + height, left : left + width]
@@ -115,12 +115,15 @@ class Unet(Method):
         if self.style.mirrored:
             log_odds += sum(self._styled(pixels(mirror))[mirror] for mirror in _MIRRORS[1:])
             log_odds /= len(_MIRRORS)
-        last = np.pad(last[:, : -(-height // 2), : -(-width // 2)], np.array(margins) // 2)
-        return np.pad(log_odds[:, :height, :width], margins), last
+        return log_odds[:, :height, :width], last[:, : -(-height // 2), : -(-width // 2)], np.array(margins)
 
     def features(self, tile: np.ndarray, constants: tuple[float, ...]) -> Floats:
         inner = np.s_[..., self.halo : -self.halo, self.halo : -self.halo]
-        log_odds, last = self._run(tile)
+        log_odds, last, margins = self._run(tile)
+        is_whole = (margins[1:, 0] == self.halo).all() and (margins[1:, 1] >= self.halo).all()
+        if len(self.feature_names) == 1 and is_whole:  # No need to add margins that are cut off again.
+            return log_odds
+        log_odds, last = np.pad(log_odds, margins), np.pad(last, margins // 2)
         if len(self.feature_names) == 1:
             return log_odds[inner]
         # In integers, whose rounding cannot depend on where a pixel lies in its tile.
