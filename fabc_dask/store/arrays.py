@@ -3,6 +3,8 @@
 Pixels lie in arrays whose first axis is the image, padded to the largest image. No file is shared between
 images, so workers need no locks, and need not know how large the array will be: Zarr encodes each file in
 memory, and it is put in its place whole. The metadata is written when the job ends.
+
+Zarr is imported late, since it takes a quarter of a second that the first screen of a review can spare.
 """
 
 from __future__ import annotations
@@ -15,16 +17,15 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zarr
-from zarr.codecs import ZstdCodec
-from zarr.core.buffer import Buffer, default_buffer_prototype
-from zarr.storage import MemoryStore, StorePath
 
 from fabc_dask.errors import FabcError, ImageError
 from fabc_dask.store.folder import Folder
 
 if TYPE_CHECKING:
     import pandas as pd
+    import zarr
+    from zarr.core.buffer import Buffer
+    from zarr.storage import MemoryStore
 
 FORMAT_VERSION = 1
 MAX_SIDE = 16_384
@@ -49,6 +50,9 @@ class Pixels:
     separator: Any = "."  # With "/", each image's files get a folder of their own.
 
     def declare(self, store: MemoryStore, name: str, index: str, shape: tuple[int, ...]) -> zarr.Array:
+        import zarr
+        from zarr.codecs import ZstdCodec
+
         return zarr.create_array(
             store,
             name=name,
@@ -86,6 +90,8 @@ class Pixels:
 
     def salvage(self, folder: Folder, shape: tuple[int, ...], *position: int) -> np.ndarray | None:
         """The same, or None if the file is missing or does not decode."""
+        from zarr.core.buffer import default_buffer_prototype
+
         if not (data := folder.read(self.file(*position))):
             return None
         key = self.file(0).removeprefix(f"{self.key}/")
@@ -96,6 +102,9 @@ class Pixels:
             return None
 
     def _scratch(self, files: dict[str, Buffer]) -> zarr.Array:
+        import zarr
+        from zarr.storage import MemoryStore, StorePath
+
         return zarr.Array(zarr.AsyncArray(_one_file_metadata(self), StorePath(MemoryStore(files))))
 
 
@@ -105,6 +114,8 @@ def _corner(shape: tuple[int, ...]) -> Any:
 
 @cache
 def _one_file_metadata(pixels: Pixels) -> Any:
+    from zarr.storage import MemoryStore
+
     return pixels.declare(MemoryStore(), "scratch", "image", (1, *pixels.shards)).metadata
 
 
@@ -125,6 +136,9 @@ class GroupWriter:
         attributes: Mapping[str, Any],
         prefix: str = "",
     ) -> None:
+        import zarr
+        from zarr.storage import MemoryStore
+
         self._folder, self._index, self._count, self._prefix = folder, index, count, prefix
         self._files: dict[str, Buffer] = {}
         self._store = MemoryStore(self._files)
@@ -140,6 +154,8 @@ class GroupWriter:
 
     def add(self, name: str, values: np.ndarray, dims: tuple[str, ...]) -> None:
         """Write a variable, or, if it runs along the images, its part in the coming `add_piece`."""
+        import zarr
+
         along_images = dims[0] == self._index
         if name not in self._arrays:
             count = self._count if along_images else len(values)
@@ -167,6 +183,8 @@ class GroupWriter:
 
     def finish(self) -> set[str]:
         """Write the metadata, last of all the group's own, which readers go by. Return the members' names."""
+        import zarr
+
         for array in self._arrays.values():  # A table that has shrunk leaves no cell behind.
             path = self._prefix + array.path
             for name in self._folder.names(path):
