@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from threading import Event, Thread
-from types import SimpleNamespace
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -68,9 +68,9 @@ def write_copies(one: pd.DataFrame, out: Path, count: int) -> None:
 
 
 def _write_page(out: Path) -> tuple[float, float]:
-    folder = Folder.at(out)
-    [row] = Ledger(folder, SEGMENTED)
-    return added_memory(lambda: write_report(SimpleNamespace(folder=folder, get=lambda _: row)))
+    [row] = ledger = Ledger(Folder.at(out), SEGMENTED)
+    with mock.patch.object(ledger, "get", return_value=row):  # Every copy is drawn as the real row.
+        return added_memory(lambda: write_report(ledger))
 
 
 def added_memory(work: Callable[[], object]) -> tuple[float, float]:
