@@ -5,6 +5,7 @@ straight cuts and sharp-edged notches. It is found on a thumbnail, measured alon
 photograph itself, and drawn at full size.
 """
 
+import itertools
 from typing import NamedTuple
 
 import cv2
@@ -12,7 +13,15 @@ import numpy as np
 
 from fabc_dask.errors import ImageError
 from fabc_dask.imaging.fov_shapes import Ellipse, fit_ellipse, fit_line
-from fabc_dask.imaging.fov_surround import SAME_COLOUR, contrast_with, row_medians, search_windows, surrounds
+from fabc_dask.imaging.fov_surround import (
+    SAME_COLOUR,
+    Window,
+    contrast_with,
+    reddish_window,
+    row_medians,
+    search_windows,
+    surrounds,
+)
 
 THUMBNAIL = 144  # px, the side of a square of the thumbnail's area
 FAINTEST = 3  # grey levels of the faintest rim that counts
@@ -107,18 +116,22 @@ def _extent(fov: np.ndarray) -> tuple[float, Ellipse | None]:
 
 def _draw_fov(fov: np.ndarray, photograph: np.ndarray, thumbnail: np.ndarray) -> bool:
     """Draw the first rim that is found, or else the whole picture. Return whether there is a rim."""
-    for window in search_windows(photograph):
-        canvas, inner = fov[window], photograph[window]
-        scenes = _scenes(inner, thumbnail if inner.shape == photograph.shape else _thumbnail(inner))
-        for scene in scenes:
+    windows = search_windows(photograph)
+    for window in itertools.chain(windows, reddish_window(photograph)):
+        for scene in _scenes_in(photograph, window, thumbnail):
             if rim := _find_rim(scene):
-                _draw_rim(canvas, scene, rim)
-                _carve_notches(canvas, scene)
+                _draw_rim(fov[window], scene, rim)
+                _carve_notches(fov[window], scene)
                 return True
-    canvas[:] = 1
-    if scenes:
-        _carve_notches(canvas, scenes[0])
+    fov[whole := windows[-1]] = 1
+    for scene in _scenes_in(photograph, whole, thumbnail)[:1]:
+        _carve_notches(fov[whole], scene)
     return False
+
+
+def _scenes_in(photograph: np.ndarray, window: Window, thumbnail: np.ndarray) -> list[_Scene]:
+    inner = photograph[window]
+    return _scenes(inner, thumbnail if inner.shape == photograph.shape else _thumbnail(inner))
 
 
 def _thumbnail(photograph: np.ndarray) -> np.ndarray:
@@ -229,7 +242,11 @@ def _find_steps(
     offsets = np.arange(-16, 17) * spacing
     x, y = (points.T[..., None] + inward.T[..., None] * offsets).round().astype(int)
     pixels = scene.photograph[y.clip(0, size[1] - 1), x.clip(0, size[0] - 1)]
-    profiles = cv2.blur(contrast_with(pixels, scene.surround).astype(np.float32), (3, 1))
+    contrast = contrast_with(pixels, scene.surround)
+    # A caption is sharper than the edge beside it. Unlike the retina, it has plain surround on its inner side.
+    parted = np.minimum.accumulate(contrast[:, ::-1], axis=1)[:, ::-1] <= 1
+    contrast[parted & (contrast > 3 * SAME_COLOUR)] = 0
+    profiles = cv2.blur(contrast.astype(np.float32), (3, 1))
     rises = profiles[:, 4:] - profiles[:, :-4]
     steepest, rise = rises.argmax(axis=1), rises.max(axis=1)
     # The step's middle is the centroid of the rises near the steepest.
@@ -254,12 +271,21 @@ def _find_cut(scene: _Scene, rim: Ellipse, axis: int, sign: int) -> np.ndarray |
     if len(depths) < 4:
         return None
     profile = row_medians(lines[depths][:, band.astype(int).clip(0, lines.shape[1] - 1)])
-    # The first step that is large for what follows it: scanned film has fainter ones further out.
+    # Only steps that are large for what follows them count: scanned film has fainter ones further out.
     ahead = cv2.dilate(profile[None], np.ones((1, 10), np.uint8), anchor=(0, 0))[0]
-    first = np.argmax(profile > np.maximum(FAINTEST, 0.35 * ahead))
-    position = (depths[first] + 0.5 + sign / 2) * scene.pitch[axis] - 0.5
-    reach = abs(position - rim.centre[axis]) / rim.radii[axis]
-    if first == 0 or reach > 0.985:
+    lit = profile > np.maximum(FAINTEST, 0.35 * ahead)
+    # From the inside outwards, since a caption may lie where the rest of the circle would have been.
+    for depth in depths[1:][lit[1:] > lit[:-1]][::-1]:
+        position = (depth + 0.5 + sign / 2) * scene.pitch[axis] - 0.5
+        if (ends := _straight_edge(scene, rim, axis, sign, position)) is not None:
+            return ends
+    return None
+
+
+def _straight_edge(scene: _Scene, rim: Ellipse, axis: int, sign: int, position: float) -> np.ndarray | None:
+    """Return the (2, 2) ends of a sharp edge that crosses the rim near `position` on an axis."""
+    across, reach = 1 - axis, abs(position - rim.centre[axis]) / rim.radii[axis]
+    if reach > 0.985:
         return None
     chord = rim.radii[across] * np.sqrt(1 - reach**2)
     points, inward = np.full((24, 2), position), np.zeros((24, 2))

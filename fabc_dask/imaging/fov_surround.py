@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 SAME_COLOUR = 12  # grey levels within which two patches are one surround
+PALE = 160  # the blue of paper, which a retina has only in its disc and lesions
 
 Window = tuple[slice, slice]
 
@@ -29,6 +30,12 @@ def row_medians(values: np.ndarray) -> np.ndarray:
     return np.sort(values, axis=1)[:, values.shape[1] // 2]
 
 
+def _is_reddish(colours: np.ndarray) -> np.ndarray:
+    """As a retina is. Cream paper is too pale."""
+    red, blue = colours[..., 0].astype(int), colours[..., 2]
+    return (red - blue > 3 * SAME_COLOUR) & (blue < PALE)
+
+
 def surrounds(picture: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the distinct colours of the corners: the commonest first, and of those the darkest.
 
@@ -36,7 +43,7 @@ def surrounds(picture: np.ndarray) -> Iterator[np.ndarray]:
     """
     corners = _corners(picture)
     alike = np.abs(corners[:, None] - corners).max(axis=2) <= SAME_COLOUR
-    seen = corners[:, 0] - corners[:, 2] > 3 * SAME_COLOUR
+    seen = _is_reddish(corners)
     for corner in np.lexsort((corners.sum(axis=1), -alike.sum(axis=1))):
         if not seen[corner]:
             seen |= alike[corner]
@@ -61,6 +68,20 @@ def search_windows(photograph: np.ndarray) -> list[Window]:
         if photograph[rows, columns].size < photograph.size:
             windows.append((rows, columns))
     return [*windows, (slice(0, height), slice(0, width))]
+
+
+def reddish_window(photograph: np.ndarray) -> Iterator[Window]:
+    """Yield the box of the largest reddish patch, if that is set in something else, as on a slide."""
+    step = 1 + max(photograph.shape[:2]) // 640
+    reddish = _is_reddish(photograph[::step, ::step]).view(np.uint8)
+    _, _, boxes, _ = cv2.connectedComponentsWithStats(
+        cv2.morphologyEx(reddish, cv2.MORPH_OPEN, np.ones((5, 5)))
+    )
+    for left, top, width, height, area in sorted(boxes[1:].tolist(), key=lambda box: box[-1])[-1:]:
+        if 50 * area > reddish.size > width * height:
+            yield np.s_[
+                top * step : (top + height - 1) * step + 1, left * step : (left + width - 1) * step + 1
+            ]
 
 
 def _longest_span(picture: np.ndarray, colour: np.ndarray) -> slice:

@@ -54,6 +54,24 @@ def captioned(pair, places, level):
     return photograph, pair[1]
 
 
+def on_a_page(paper, ink, gap):
+    """A field cut by its frame, with the corners in the paper's colour, between lines of text."""
+    photograph, truth = padded(cropped(slice(70, 330), slice(None)), 200, 60, 0)
+    page = np.full_like(photograph, paper)
+    for y in (*range(200 - gap, 0, -22), *range(472 + gap, 660, 22)):
+        cv2.putText(
+            page, "Left eye at presentation, no abnormality was seen", (20, y), 0, 0.65, (ink,) * 3, 2
+        )
+    return np.where(truth[..., None], photograph, page), truth
+
+
+def in_a_viewer(pair):
+    photograph, truth = padded(pair, 80, 250, 235)
+    photograph[:40], photograph[-20:], photograph[40:-20, :130] = (40, 90, 180), 120, 200
+    photograph[60:140, 20:108] = EYE[::5, ::5]
+    return photograph, truth
+
+
 def read(path):
     with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
         return np.asarray(Image.open(io.BytesIO(file.read())).convert("RGB"))
@@ -73,6 +91,11 @@ CASES = {
     "white padding": padded(cropped(slice(60, 340), slice(None)), 40, 90, 255),
     "white banner": (within(Y < 370, 255)[0], CIRCLE & (Y < 370)),
     "captioned figure": captioned(padded((EYE, CIRCLE), 60, 90, 255), [(10, 30)], 0),
+    "on a white page": on_a_page(255, 0, 12),
+    "on a dark page": on_a_page((40, 44, 52), 230, 12),
+    "on a cream page": on_a_page((245, 235, 205), 20, 30),
+    "thin white margin": padded((EYE, CIRCLE), 5, 5, 255),
+    "screenshot": in_a_viewer((EYE, CIRCLE)),
     "text touching the rim": captioned((EYE, CIRCLE), [(0, 16), (0, 60), (270, 370)], 255),
     "outward notch": (np.where(TAB[..., None], EYE[200, 220], EYE), CIRCLE),
     "inward notch": within(CIRCLE & (np.abs(Y - 200) > 0.7 * (X - 375))),
