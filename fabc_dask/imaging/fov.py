@@ -243,7 +243,7 @@ def _find_steps(
     x, y = (points.T[..., None] + inward.T[..., None] * offsets).round().astype(int)
     pixels = scene.photograph[y.clip(0, size[1] - 1), x.clip(0, size[0] - 1)]
     contrast = contrast_with(pixels, scene.surround)
-    # A caption is sharper than the edge beside it. Unlike the retina, it has plain surround on its inner side.
+    # A caption is sharper than the edge beside it. Unlike the retina, it has surround on its inner side.
     parted = np.minimum.accumulate(contrast[:, ::-1], axis=1)[:, ::-1] <= 1
     contrast[parted & (contrast > 3 * SAME_COLOUR)] = 0
     profiles = cv2.blur(contrast.astype(np.float32), (3, 1))
