@@ -8,7 +8,7 @@ from fabc_dask.findings.anatomy import Anatomy
 from fabc_dask.findings.measurements import Measurements
 from fabc_dask.findings.retina import Retina
 from fabc_dask.report.overlay import COLOURS
-from fabc_dask.vessels.equivalents import LEAST_MEASURED, ZONES
+from fabc_dask.vessels.equivalents import MARGIN, ZONES
 
 SIDE, CAPTION = 1200, 44  # Pixels.
 SHOWN = 5.2  # Disc radii from its centre.
@@ -54,7 +54,7 @@ def explain(retina: Retina, anatomy: Anatomy, measurements: Measurements) -> NDA
         if disc and segment["zone_b"]:
             inner, outer = ZONES["zone_b"]
             distances = np.hypot(*(line - centre).T) / (disc.diameter / 2)
-            inside = (distances >= min(inner, distances.max() - LEAST_MEASURED)) & (distances <= outer)
+            inside = (distances >= min(inner, distances.max() - MARGIN / 2)) & (distances <= outer)
             for side in np.where(inside[:, None, None], sides, np.nan).transpose(1, 0, 2):
                 draw(side, colour, 2)
             at = placed(line[np.abs(distances - outer).argmin()])

@@ -64,7 +64,7 @@ def _blur(widths: Reals, ramps: Reals, drawn: Reals) -> float:
     widest = found & (drawn >= np.quantile(drawn[found], 0.8))
     excess = np.median(ramps[widest] ** 2 - (SHARP_RAMP * widths[widest]) ** 2).clip(0) ** 0.5
     # No vessel can look thinner than the blur.
-    return float(max(PIXEL_BLUR, BLUR_PER_RAMP * min(excess, np.quantile(widths[found], 0.1))))
+    return float(max(PIXEL_BLUR, BLUR_PER_RAMP * min(excess, np.quantile(widths[found], 0.25))))
 
 
 def _strays(widths: Reals, drawn: Reals) -> Flags:

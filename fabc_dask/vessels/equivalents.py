@@ -17,15 +17,13 @@ from fabc_dask.vessels.junctions import CONTACT
 ZONES = {"zone_b": (2, 3), "zone_c": (2, 5)}
 BRANCHING_COEFFICIENTS = {ARTERY: 0.88, VEIN: 0.95}
 WIDEST, FEWEST = 6, 3
-# Where a vessel is measured to check its width in zone B, or to stand in for it.
-BEFORE, BEYOND = (1.2, 2), (3, 4.5)
-LEAST_MEASURED, FEWEST_POINTS = 0.4, 8
-# Two vessels that run as one look so many times as wide as either does once they have parted.
-MERGED = 1.4, 2.4
-SWELLING = 1.2  # If it is less than so many times as wide as before, no neighbour has joined it.
 CIRCLES = np.linspace(*ZONES["zone_b"], 21)
-# A piece that is thinner than this share of its branch is not its trunk.
-THINNEST_TRUNK = 0.75
+# A width outside its zone counts less and less, and not at all from so many radii away.
+MARGIN = 1
+# What a width counts that the photograph did not give. It decides only where next to none was measured.
+STAND_IN = 0.05
+# Two vessels that run as one look so many times as wide as either does in this ring, once they have parted.
+MERGED, PARTED = 1.4, (3, 4.5)
 
 
 def knudtson(widths: Iterable[float], coefficient: float) -> float:
@@ -38,45 +36,96 @@ def knudtson(widths: Iterable[float], coefficient: float) -> float:
     return left[0]
 
 
-def zone_calibres(graph: Graph, widths: Reals, distances: Reals, leaving: Flags, zone: str) -> Reals:
-    """The median of the measured `widths` of each segment in a zone, and NaN for the other segments.
+class Trunks:
+    """The vessels that reach zone B, or that are `leaving` the view before it, each as its first segment.
 
-    A trunk that branches as soon as it has entered, or that is `leaving` the view first, is measured just
-    before. One that cannot be measured, or that runs as one with a neighbour, gets the width that it has
-    further out, or that its branches imply.
+    `widths` has one for each point, and `measured` says which of them the photograph gave.
     """
-    curves, (inner, outer) = graph.curves, ZONES[zone]
-    nearest, furthest = curves.extremes(distances)
 
-    def within(start: Reals | float, stop: float) -> list[float]:
-        inside = (distances >= start) & (distances <= stop)
-        return list(curves.medians(np.where(inside, widths, np.nan), FEWEST_POINTS).tolist())
+    def __init__(
+        self, graph: Graph, widths: Reals, measured: Flags, distances: Reals, leaving: Flags
+    ) -> None:
+        self._graph, self._distances, curves = graph, distances, graph.curves
+        nearest, furthest = curves.extremes(distances)
+        # A vessel goes on out of view, and was there before it parted from one of the other type.
+        furthest[leaving & ~graph.in_disc] = np.inf
+        segments = np.flatnonzero((furthest >= CIRCLES[0]) & (nearest <= CIRCLES[-1]) & (graph.types > 0))
+        emerges = (
+            (graph.kinds[graph.nodes[:, 0]] == CONTACT) & (graph.parents < 0) & (furthest - nearest > 0.5)
+        )
+        nearest[emerges] = 0
+        self._met = (nearest[segments] <= CIRCLES[:, None]) & (furthest[segments] >= CIRCLES[:, None])
+        self._roots = segments.copy()
+        fed = np.isin(graph.parents, segments) & (graph.types[graph.parents] == graph.types)
+        while (rising := fed[self._roots]).any():
+            self._roots[rising] = graph.parents[self._roots[rising]]
 
-    own = within((furthest - LEAST_MEASURED).clip(1, inner)[curves.owners], outer)
-    before, beyond = within(*BEFORE), within(*BEYOND)
+        calibres, trust = curves.medians(widths), np.where(measured, 1, STAND_IN)
+        self._shared = _shared(graph, distances, calibres)
+        self._courses = {
+            root: _course(graph, calibres, widths, trust, distances, root)
+            for root in set(self._roots.tolist())
+        }
 
-    before = np.where(np.isnan(before) & leaving, curves.medians(widths, 3), before).tolist()
+    def calibres(self, zone: str) -> Reals:
+        """The width of each trunk in a zone, and NaN for the other segments."""
+        (inner, outer), calibres = ZONES[zone], np.full(len(self._graph.curves), np.nan)
+        for root, (widths, trust, distances) in self._courses.items():
+            nearness = np.interp(distances, (inner - MARGIN, inner, outer, outer + MARGIN), (0, 1, 1, 0))
+            calibres[root] = _interquartile_mean(widths, trust * nearness)
+            if self._shared[root]:
+                further = _interquartile_mean(
+                    widths, trust * (distances > PARTED[0]) * (distances < PARTED[1])
+                )
+                if calibres[root] > MERGED * further:
+                    calibres[root] = further
+        return calibres
 
-    shared = _shared(graph, distances, np.nan_to_num(own))
+    def widest(self, calibres: Reals, kind: int) -> list[int]:
+        """The trunks of one type that make its equivalent.
 
-    def calibre(segment: int) -> float:
-        earlier, width, further = before[segment], own[segment], beyond[segment]
-        if math.isnan(further):
-            branches = np.flatnonzero((graph.parents == segment) & (nearest < BEYOND[1])).tolist()
-            if known := [each for each in map(calibre, branches) if each > 0]:
-                coefficient = BRANCHING_COEFFICIENTS.get(graph.types[segment], 1)
-                further = max(*known, coefficient * math.hypot(*known))
-        if math.isnan(width):
-            return further if math.isnan(earlier) or earlier > MERGED[0] * further else earlier
-        swollen = width / further < MERGED[1] and not width < SWELLING * earlier
-        return further if width > MERGED[0] * further and (swollen or shared[segment]) else width
+        Each circle in zone B gives the trunks of the vessels that it meets, so a broken vessel counts once. A gap
+        or a wrong type spoils only some circles, and mostly by losing a vessel. So the circle at the upper
+        quartile of their equivalents decides.
+        """
+        widths, coefficient = calibres.tolist(), BRANCHING_COEFFICIENTS[kind]
+        choices = [
+            sorted(set(self._roots[met].tolist()), key=widths.__getitem__)[-WIDEST:]
+            for met in self._met & (self._graph.types[self._roots] == kind) & (calibres[self._roots] > 0)
+        ]
+        choices.sort(key=lambda some: knudtson([widths[root] for root in some] or [0], coefficient))
+        return choices[len(choices) * 3 // 4]
 
-    calibres = np.full(len(curves), np.nan)
-    for segment in np.flatnonzero(
-        ((furthest >= inner) | (leaving & ~graph.in_disc)) & (nearest <= CIRCLES[-1])
-    ).tolist():
-        calibres[segment] = calibre(segment)
-    return calibres
+
+def _course(
+    graph: Graph, calibres: Reals, widths: Reals, trust: Reals, distances: Reals, segment: int
+) -> tuple[Reals, Reals, Reals]:
+    """The widths that a segment has or implies, out along its widest branch, their trust and distances.
+
+    Past a twig a vessel is nearly what it was. Past an even fork it says little about its trunk.
+    """
+    parts, scale, share, starts = [], 1.0, 1.0, graph.curves.starts
+    while True:
+        points = slice(starts[segment], starts[segment + 1])
+        parts.append((scale * widths[points], share * trust[points], distances[points]))
+        branches = np.flatnonzero(graph.parents == segment)
+        if not len(branches) or distances[points][-1] > ZONES["zone_c"][1]:
+            break
+        segment = branches[calibres[branches].argmax()]
+        together = math.hypot(*calibres[branches]) / calibres[segment]
+        scale *= max(1, BRANCHING_COEFFICIENTS.get(graph.types[segment], 1) * together)
+        share /= together**4
+    widths, trust, distances = np.hstack(parts)
+    return widths, trust, distances
+
+
+def _interquartile_mean(values: Reals, weights: Reals) -> float:
+    if not (total := weights.sum()):
+        return np.nan
+    order = np.argsort(values)
+    return float(
+        2 * values[order] @ np.diff((weights[order].cumsum() / total).clip(0.25, 0.75), prepend=0.25)
+    )
 
 
 def _shared(graph: Graph, distances: Reals, widths: Reals) -> Flags:
@@ -84,7 +133,7 @@ def _shared(graph: Graph, distances: Reals, widths: Reals) -> Flags:
     curves, shared = graph.curves, np.zeros(len(widths), bool)
     first, last = distances[curves.ends].T
     orphans = np.flatnonzero(
-        (graph.parents < 0) & (first > CIRCLES[0]) & (first < BEYOND[1]) & (last > first + 0.5)
+        (graph.parents < 0) & (first > CIRCLES[0]) & (first < PARTED[1]) & (last > first + 0.5)
     )
     tips = curves.points[curves.starts[orphans]]
     orphan, point = neighbours(tips, curves.points, widths.max(initial=0))
@@ -92,30 +141,3 @@ def _shared(graph: Graph, distances: Reals, widths: Reals) -> Flags:
     touches = np.abs(tips[orphan] - curves.points[point]) < widths[owner]
     shared[owner[touches & (graph.types[owner] != graph.types[orphans[orphan]])]] = True
     return shared
-
-
-def trunks(graph: Graph, calibres: Reals, distances: Reals, leaving: Flags, kind: int) -> list[int]:
-    """The segments that stand for the widest vessels of one type, of those that have `calibres`.
-
-    Each circle in zone B gives the trunks of the vessels that it meets, so a broken vessel counts once. A gap
-    or a wrong type spoils only some circles, and mostly by losing a vessel. So the circle at the upper
-    quartile of their equivalents decides.
-    """
-    nearest, furthest = graph.curves.extremes(distances)
-    # A vessel that is `leaving` the view goes on, and was there before it parted from one of the other type.
-    emerges = (graph.kinds[graph.nodes[:, 0]] == CONTACT) & (graph.parents < 0) & (furthest - nearest > 0.5)
-    nearest[emerges], furthest[leaving] = 0, np.inf
-
-    segments = np.flatnonzero((graph.types == kind) & (calibres > 0))
-    roots, candidates = segments.copy(), set(segments.tolist())
-    for i, segment in enumerate(segments):
-        while (segment := graph.parents[segment]) in candidates:
-            if calibres[segment] >= THINNEST_TRUNK * calibres[roots[i]]:
-                roots[i] = segment
-    widths, coefficient = calibres.tolist(), BRANCHING_COEFFICIENTS[kind]
-    choices = [
-        sorted(set(roots[met].tolist()), key=widths.__getitem__)[-WIDEST:]
-        for met in (nearest[segments] <= CIRCLES[:, None]) & (furthest[segments] >= CIRCLES[:, None])
-    ]
-    choices.sort(key=lambda some: knudtson([widths[root] for root in some] or [0], coefficient))
-    return choices[len(choices) * 3 // 4]

@@ -14,9 +14,8 @@ from fabc_dask.vessels.equivalents import (
     BRANCHING_COEFFICIENTS,
     FEWEST,
     ZONES,
+    Trunks,
     knudtson,
-    trunks,
-    zone_calibres,
 )
 from fabc_dask.vessels.graph import Circle, Graph
 from fabc_dask.vessels.junctions import CROSSING
@@ -103,6 +102,14 @@ class Survey:
         lattices = {name: region.lattice() for name, region in self.regions.items()}
         return {name: (in_view(self.fov, points).mean(), area) for name, (points, area) in lattices.items()}
 
+    @cached_property
+    def _trunks(self) -> Trunks:
+        assert self.disc
+        last = self.graph.curves.points[self.graph.curves.ends[:, 1]]
+        ahead = last + np.sign(last - self.disc.centre) * RIM * self.diameter
+        leaving = ~in_view(self.fov, ahead[:, None])[:, 0]
+        return Trunks(self.graph, self.widths, ~np.isnan(self.measured), self.distances, leaving)
+
     def _landmarks(self) -> Iterator[tuple[Key, float]]:
         if self.disc:
             yield Key("disc_diameter_px"), 2 * self.disc.radius
@@ -163,20 +170,17 @@ class Survey:
         }
 
     def _zone(self, name: str) -> Zone:
-        graph, chosen = self.graph, np.full(len(self.graph.curves), np.nan)
+        chosen = np.full(len(self.graph.curves), np.nan)
         if self.disc is None:
             return Zone({}, NO_DISC, chosen)
         if self._views["zone_b"][0] < ZONE_IN_VIEW:
             return Zone({}, OUT_OF_VIEW, chosen)
         if len(self.subsets) == 1:
             return Zone({}, NO_TYPES, chosen)
-        last = graph.curves.points[graph.curves.ends[:, 1]]
-        ahead = last + np.sign(last - self.disc.centre) * RIM * self.diameter
-        leaving = ~in_view(self.fov, ahead[:, None])[:, 0]
-        calibres = zone_calibres(graph, self.measured, self.distances, leaving, name)
+        calibres = self._trunks.calibres(name)
         values, reasons = {}, []
         for vessels, code in TYPES.items():
-            used = trunks(graph, calibres, self.distances, leaving, code)
+            used = self._trunks.widest(calibres, code)
             values[Key("trunks", vessels, name)] = float(len(used))
             if len(used) < FEWEST:
                 reasons.append(TOO_FEW[vessels])
