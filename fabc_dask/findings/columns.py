@@ -100,7 +100,8 @@ WHOLE_FIELD = (
         "vessel_density",
         NUMBER,
         "",
-        "The centrelines' length times their measured width, over the area of the field of view",
+        "The centrelines' length times their measured width, over the area of the field of view. "
+        "[The thinnest vessels](#doubtful-twigs) fade out",
         "Vessel density",
         3,
     ),
@@ -108,8 +109,8 @@ WHOLE_FIELD = (
         "fractal_dimension",
         NUMBER,
         "",
-        "The box-counting slope of the centrelines. Boxes double from D/128 to D/8, and each count is the "
-        "mean over all positions of the grid",
+        "The box-counting slope of the centrelines. Boxes double from D/64 to D/4, and each count is the "
+        "mean over all positions of the grid. The thinnest vessels fade out",
         "Fractal dimension",
         3,
     ),
@@ -153,7 +154,7 @@ WHOLE_FIELD = (
         "branch_points",
         NUMBER,
         "",
-        "Branchings outside the disc, also of twigs that the mask leaves up to D/30 short",
+        "Branchings outside the disc, also of twigs that the mask leaves short. Doubtful ones count in part",
         "Branch points",
     ),
     Column("crossings", NUMBER, "", "Crossings outside the disc"),
@@ -231,7 +232,7 @@ class Detail(NamedTuple):
 
 
 _ANYWHERE = (
-    Column("density", NUMBER, "", "As `vessel_density`"),
+    Column("density", NUMBER, "", "As `vessel_density`, but thin vessels fade out only in `field`"),
     Column("calibre_px", NUMBER, "px", "As `calibre_px`"),
     Column("calibre_df", NUMBER, "DF", "As `calibre_df`"),
     Column("length_df", NUMBER, "DF", "The length of the centrelines"),

@@ -1,6 +1,6 @@
 """All that is said about one photograph's vessels."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -11,13 +11,16 @@ from fabc_dask.anatomy.retina import Retina
 from fabc_dask.findings.anatomy import Anatomy, read_anatomy
 from fabc_dask.findings.measurements import Measurements, not_measured, tabulate
 from fabc_dask.imaging.fov import find_fov, fov_diameter
+from fabc_dask.methods.model import Segmentation
 from fabc_dask.vessels.graph import Circle, vessel_graph
 from fabc_dask.vessels.survey import Survey
 
 Mask = NDArray[np.bool_]
 
 
-class Found(Protocol):
+class Found(NamedTuple):
+    """A segmentation without its scores."""
+
     mask: Mask
     fov: Mask
     fov_diameter: float
@@ -41,7 +44,7 @@ class Findings(NamedTuple):
 
 def examine(
     photograph: NDArray[np.uint8],
-    found: Found,
+    found: Segmentation | Found,
     pixel_size_um: float | None = None,
     bright_vessels: bool = False,
 ) -> Findings:

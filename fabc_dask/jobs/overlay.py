@@ -2,7 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 
@@ -89,7 +89,7 @@ def draw_overlays(
     paths, failures, rows = Written(), [], filter(None, map(ledger.get, names))
     threads = min(DRAWING_THREADS, os.cpu_count() or 1)
     with progress("overlay", len(names)) as advance, ThreadPoolExecutor(threads) as pool:
-        while some := list(islice(rows, 4 * threads)):
+        for some in batched(rows, 4 * threads, strict=False):
             for row, error in zip(some, pool.map(draw, some), strict=True):
                 if error and row["name"] in named:
                     raise error

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from fabc_dask.errors import FabcError
-from fabc_dask.findings.examine import examine
+from fabc_dask.findings.examine import Found, examine
 from fabc_dask.imaging.fov import find_fov, fov_diameter
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.unet.method import in_style
@@ -169,13 +169,6 @@ def _choose_model(
     raise FabcError(f"the model that {folder.url} was made with{was}: give it with --model")
 
 
-@dataclass
-class _Vessels:
-    mask: np.ndarray
-    fov: np.ndarray
-    fov_diameter: float
-
-
 @dataclass(frozen=True)
 class _Segment:
     model: Model
@@ -193,11 +186,11 @@ class _Segment:
                 scored = self.model.segment(photograph, fov, bright_vessels=settings["bright_vessels"])
                 if settings["probabilities"]:
                     planes["probability"] = cv2.convertScaleAbs(scored.probability(), alpha=255)
-                found = _Vessels(scored.mask, scored.fov, scored.fov_diameter)
+                found = Found(scored.mask, scored.fov, scored.fov_diameter)
                 del scored  # Its scores take four bytes a pixel.
             else:
                 fov = find_fov(photograph) if fov is None else fov
-                found = _Vessels(mask, fov, fov_diameter(fov))
+                found = Found(mask, fov, fov_diameter(fov))
             planes["mask"], values["fov_diameter"] = found.mask, float(found.fov_diameter)
             if settings["measurements"]:
                 findings = examine(photograph, found, pixel_size_um, settings["bright_vessels"])

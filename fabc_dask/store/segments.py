@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import io
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import islice
+from itertools import batched, chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -59,7 +59,7 @@ def join_segments(folder: Folder, images: Iterable[Image], is_ascii: bool, *, of
     with ExitStack() as stack:
         csv, parquet = stack.enter_context(folder.writing(CSV)), None
         csv.write(byte_order_mark(is_ascii))
-        for number, (some, files) in enumerate(_in_pieces(folder, iter(images))):
+        for number, (some, files) in enumerate(_in_pieces(folder, images)):
             if of_format_1:
                 records = [np.frombuffer(file.read(), SEGMENT_OF_FORMAT_1) for file in files]
                 csv.write(csv_part(_table(some, records, SEGMENT_OF_FORMAT_1), header=not number))
@@ -73,16 +73,14 @@ def join_segments(folder: Folder, images: Iterable[Image], is_ascii: bool, *, of
             parquet.write_table(whole)
 
 
-def _in_pieces(folder: Folder, images: Iterator[Image]) -> Iterator[tuple[list[Image], list[io.BytesIO]]]:
+def _in_pieces(folder: Folder, images: Iterable[Image]) -> Iterator[tuple[Sequence[Image], list[io.BytesIO]]]:
     """At least one piece."""
-    some = list(islice(images, IMAGES_AT_ONCE))
-    while True:
+    pieces = batched(images, IMAGES_AT_ONCE, strict=False)
+    for some in chain([next(pieces, ())], pieces):
         yield some, list(map(io.BytesIO, folder.read_many([image.key for image in some]) if some else ()))
-        if not (some := list(islice(images, IMAGES_AT_ONCE))):
-            return
 
 
-def _table(images: list[Image], records: list[np.ndarray], dtype: np.dtype) -> pd.DataFrame:
+def _table(images: Sequence[Image], records: list[np.ndarray], dtype: np.dtype) -> pd.DataFrame:
     import pandas as pd
 
     table, counts = pd.DataFrame(np.concatenate([np.zeros(0, dtype), *records])), list(map(len, records))

@@ -26,6 +26,8 @@ PIXEL_BLUR = 0.9
 SHARP_RAMP, BLUR_PER_RAMP = 0.39, 0.92
 # A stray width is off by so many times the median error, and by this logarithm of a ratio.
 STRAY, LEAST_STRAY = 4.5, 0.2
+# Shares of the diameter: a vessel counts in full from this width, as averaged so far to each side.
+PRESENT, PRESENT_REACH = 1 / 200, 1 / 40
 
 
 def edges(graph: Graph, plane: NDArray[np.uint8], diameter: float) -> Reals:
@@ -94,7 +96,26 @@ def filled(graph: Graph, widths: Reals) -> Reals:
         return widths
     medians, ratio = curves.medians(widths), np.median(widths[measured] / graph.mask_widths[measured])
     usual = np.where(np.isnan(medians), ratio * curves.medians(graph.mask_widths), medians)[curves.owners]
-    return np.where(measured, widths.clip(usual / 1.5, usual * 1.5), usual)
+    everywhere = np.where(measured, widths.clip(usual / 1.5, usual * 1.5), usual)
+    # In the disc, or where little could be measured, a segment is often several vessels in one blot.
+    doubtful = (graph.in_disc | (curves.sums(measured) < curves.sums(~measured)))[curves.owners]
+    if (sure := everywhere[~doubtful]).size:
+        everywhere[doubtful] = everywhere[doubtful].clip(None, np.quantile(sure, 0.99))
+    return everywhere
+
+
+def presence(graph: Graph, widths: Reals, diameter: float) -> Reals:
+    """How much each point counts towards density and fractal dimension, from 0 to 1.
+
+    Whether the thinnest vessels are found at all follows the focus, the light and who draws them.
+    """
+    curves, reach = graph.curves, round(PRESENT_REACH * diameter / graph.step)
+    means = curves.running_sums(widths, reach) / (curves.shifted(reach) - curves.shifted(-reach) + 1)
+    if np.isnan(means).all():
+        return np.ones(len(means))
+    # The main vessels always count, also in a very wide field.
+    full = min(PRESENT * diameter, 0.8 * np.quantile(means, 0.95))
+    return np.interp(means, (full / 2, full), (0, 1))
 
 
 @kernel

@@ -84,9 +84,9 @@ class Trunks:
     def widest(self, calibres: Reals, kind: int) -> list[int]:
         """The trunks of one type that make its equivalent.
 
-        Each circle in zone B gives the trunks of the vessels that it meets, so a broken vessel counts once. A gap
-        or a wrong type spoils only some circles, and mostly by losing a vessel. So the circle at the upper
-        quartile of their equivalents decides.
+        Each circle in zone B gives the trunks of the vessels that it meets, so a broken vessel counts once.
+        A gap or a wrong type spoils only some circles, and mostly by losing a vessel. So the circle at the
+        upper quartile of their equivalents decides.
         """
         widths, coefficient = calibres.tolist(), BRANCHING_COEFFICIENTS[kind]
         choices = [

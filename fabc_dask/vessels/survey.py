@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 from fabc_dask.vessels import calibre
+from fabc_dask.vessels.branching import branching_angles, branchings
 from fabc_dask.vessels.curves import Flags, Reals
 from fabc_dask.vessels.equivalents import (
     BRANCHING_COEFFICIENTS,
@@ -23,8 +24,6 @@ from fabc_dask.vessels.regions import arcade_angle, in_view, regions
 from fabc_dask.vessels.shape import (
     GRID,
     arcs_over_chords,
-    branching_angles,
-    branchings,
     fractal_dimensions,
     shapes,
 )
@@ -72,6 +71,7 @@ class Survey:
         self.edges = calibre.edges(graph, plane, diameter)
         self.measured = self.edges[:, 1] - self.edges[:, 0]
         self.widths = calibre.filled(graph, self.measured)
+        self.presence = calibre.presence(graph, self.widths, diameter)
         self.calibres = graph.curves.medians(self.widths)
         self.shapes = shapes(graph.curves, graph.curvatures, diameter)
         self.stretches = arcs_over_chords(graph, diameter)
@@ -120,17 +120,18 @@ class Survey:
         graph, curves = self.graph, self.graph.curves
         if not len(curves):
             return
-        dense, owners = curves.resampled(0.5 * self.diameter / GRID, curves.owners)
-        subsets = [chosen[np.rint(owners).astype(int)] for chosen in self.subsets.values()]
-        dimensions = fractal_dimensions(dense.points, subsets, self.diameter)
+        dense, along = curves.resampled(0.5 * self.diameter / GRID, np.arange(len(curves.points)))
+        taken = np.rint(along).astype(int)
+        weights = [(self.presence * chosen[curves.owners])[taken] for chosen in self.subsets.values()]
+        dimensions = fractal_dimensions(dense.points, weights, self.diameter)
         branches = branchings(graph, self.diameter)
         area = int(np.count_nonzero(self.fov))
         yield Key("crossings"), float(np.sum(graph.kinds == CROSSING))
         for (vessels, chosen), dimension in zip(self.subsets.items(), dimensions, strict=True):
             nodes = np.unique(graph.nodes[chosen, 0])
             angles = self.angles[nodes][~np.isnan(self.angles[nodes])]
-            values = self._amounts(chosen[curves.owners], area) | self._winding(chosen)
-            values["fractal_dimension"], values["branch_points"] = dimension, branches[chosen].sum()
+            values = self._amounts(chosen[curves.owners], area, self.presence) | self._winding(chosen)
+            values["fractal_dimension"], values["branch_points"] = dimension, branches[chosen].sum().round()
             values["branching_angle"] = np.median(angles) if len(angles) else np.nan
             if self.disc and self.fovea is not None:
                 calibres = np.nan_to_num(self.calibres * chosen)[curves.owners]
@@ -146,14 +147,15 @@ class Survey:
                 inside = region.holds(curves.points)
                 mostly = curves.sums(curves.steps * inside) > curves.lengths / 2
                 for vessels, chosen in self.subsets.items():
+                    # No twig fades here, as the limit for that follows the field angle.
                     values = self._amounts(inside & chosen[curves.owners], share * area)
                     values |= self._winding(mostly & chosen) if name == WINDING_REGION else {}
                     yield from ((Key(measure, vessels, name), value) for measure, value in values.items())
 
-    def _amounts(self, points: Flags, area: float) -> dict[str, Any]:
-        steps = self.graph.curves.steps[points]
-        length, covered = steps.sum(), steps @ self.widths[points]
-        return {"density": covered / area, "calibre_px": covered / length, "length_px": length}
+    def _amounts(self, points: Flags, area: float, presence: Reals | float = 1) -> dict[str, Any]:
+        steps, widths = self.graph.curves.steps[points], self.widths[points]
+        length, covered = steps.sum(), steps @ (self.widths * presence)[points]
+        return {"density": covered / area, "calibre_px": steps @ widths / length, "length_px": length}
 
     def _winding(self, segments: Flags) -> dict[str, Any]:
         chosen = segments & ~self.graph.in_disc & ~np.isnan(self.shapes.chords)

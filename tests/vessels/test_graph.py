@@ -246,3 +246,22 @@ def test_a_wrong_disc_or_fovea_is_refused():
     for disc in np.ones((600, 600)), np.zeros((600, 600)), np.eye(5):
         with pytest.raises(ImageError, match="disc"):
             measure(mask, disc=disc)
+
+
+def test_short_twigs_count_in_part():
+    def count(length):
+        twigs = [([x + 300j, x + 300j + length * 1j], 3, ARTERY) for x in range(150, 500, 35)]
+        return measure(lines(([50 + 300j, 550 + 300j], 5, ARTERY), *twigs), disc=(40, 300, 40)).summary[
+            "branch_points"
+        ]
+
+    assert 0 < count(14) < count(19) < count(30) == 10
+
+
+def test_a_trunk_that_the_photograph_does_not_show_has_its_masks_width():
+    tree = tree_of(0)
+    widest = max(tree.trunks, key=lambda trunk: trunk.width * (abs(trunk.end - CENTRE) > 3.5 * RADIUS))
+    hidden = widest.distances(np.arange(SIDE) + 1j * np.arange(SIDE)[:, None]) < 30
+    names = ["crae_px", "crve_px"]
+    summary = measured(tree, photograph=np.where(hidden, np.uint8(145), tree.photograph)).summary
+    np.testing.assert_allclose(summary[names], measured(tree).summary[names], 0.02)

@@ -120,3 +120,23 @@ def test_an_inverted_or_misfitting_mask_is_refused():
         measure(~mask)
     with pytest.raises(ImageError, match="shape"):
         measure(mask[1:], photograph=photograph)
+
+
+def test_the_thinnest_vessels_fade_out_of_density_but_not_out_of_length():
+    def with_twig(width):
+        twig = draw(line(600) + 200j, width, side=1200)[1] if width else False
+        return measure(mask := draw(line(600), 16, side=1200)[1] | twig, fov=np.ones_like(mask)).summary
+
+    full = np.hypot(1200, 1200) / 200
+    alone = with_twig(0)
+    for width, share in (3, 0), (6, 2 * 6 / full - 1), (10, 1):
+        summary = with_twig(width)
+        added = (summary["vessel_density"] - alone["vessel_density"]) * 1200**2 / (600 * width)
+        assert added == pytest.approx(share, abs=0.08)
+        assert summary["vessel_length_px"] == pytest.approx(1200, rel=0.02)
+
+
+def test_the_main_vessels_count_in_full_however_thin_they_are():
+    summary, _ = measure(mask := draw(line(600), 3, side=1600)[1], fov=np.ones_like(mask))
+    assert summary["vessel_density"] == pytest.approx(mask.mean(), rel=0.1)
+    assert np.isfinite(summary["fractal_dimension"])
