@@ -1,5 +1,7 @@
 """Which vessels of a mask are arteries, and which are veins."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +10,7 @@ from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.retina import Retina
 from fabc_dask.imaging.relief import FLAT, relief
 from fabc_dask.imaging.vessel_types import CROSSING, VEIN
-from fabc_dask.networks.unet import UNet
+from fabc_dask.networks.unet import Network
 from fabc_dask.vessels.skeleton import follow, thin
 
 Bytes = NDArray[np.uint8]
@@ -20,9 +22,12 @@ OVERRULING = 3.0
 CROSSING_LOG_ODDS = 1.0
 # A pixel of the small copy belongs to a vessel if this much of it, of 255, is covered.
 COVERED = 40
+INPUTS = 6
+# A later pass cannot tell higher log-odds from these.
+SURE = 4
 
 
-def type_vessels(retina: Retina, vessels: NDArray[np.bool_], network: UNet | None = None) -> Bytes | None:
+def type_vessels(retina: Retina, vessels: NDArray[np.bool_], network: Network | None = None) -> Bytes | None:
     """`ARTERY`, `VEIN` or `CROSSING` at every pixel of `vessels`, a mask of the photograph's size.
 
     The mask may be any method's, or hand-drawn. A grey photograph gets None, since colour is the main sign.
@@ -31,9 +36,7 @@ def type_vessels(retina: Retina, vessels: NDArray[np.bool_], network: UNet | Non
         return None
     network, window = network or shipped.unet("artery_vein"), retina.window
     coverage = cv2.convertScaleAbs(window.coverage(vessels), alpha=255)
-    planes = with_vessels(retina.photograph, retina.fov, coverage)
-    turned = np.asarray(cv2.flip(planes, -1), np.uint8)
-    artery, crossing = np.add(network(planes), network(turned)[:, ::-1, ::-1]) / 2
+    artery, crossing = type_log_odds(with_vessels(retina.photograph, retina.fov, coverage), network)
     artery += OVERRULING * _segment_types(artery, coverage > COVERED)
     small = np.uint8(VEIN) - (artery > 0)
     small[crossing > CROSSING_LOG_ODDS] = CROSSING
@@ -48,10 +51,25 @@ def type_vessels(retina: Retina, vessels: NDArray[np.bool_], network: UNet | Non
 
 
 def with_vessels(photograph: Bytes, fov: NDArray[np.bool_], coverage: np.ndarray) -> Bytes:
-    """What the network sees: the relief of each colour, and how much of each pixel is vessel."""
-    planes = relief(photograph, fov)
-    planes[..., 3] = FLAT + (coverage >> 2)
+    """What the network sees: the relief, how much of each pixel is vessel, and no `opinion` yet."""
+    planes = np.empty((*fov.shape, INPUTS), np.uint8)
+    others = [FLAT + (coverage >> 2), np.full_like(coverage, FLAT)]
+    cv2.mixChannels([relief(photograph, fov), *others], [planes], np.arange(INPUTS).repeat(2).tolist())
     return planes
+
+
+def opinion(artery: Any, planes: Any) -> Any:
+    """The last plane of `with_vessels`, from earlier log-odds of artery. Takes arrays or tensors."""
+    return FLAT + 0.5 + (planes[..., -2] - FLAT) * (artery / SURE).clip(-1, 1)
+
+
+def type_log_odds(planes: Bytes, network: Network, passes: int = 2) -> Floats:
+    """Of artery and of crossing. Each pass sees the one before, and so carries a type further along."""
+    log_odds = network(np.asarray(cv2.flip(planes, -1), np.uint8))[:, ::-1, ::-1]
+    for _ in range(passes - 1):
+        planes[..., -1] = opinion(log_odds[0], planes)
+        log_odds = network(planes)
+    return log_odds
 
 
 def _segment_types(log_odds: Floats, vessels: NDArray[np.bool_]) -> Floats:

@@ -1,10 +1,9 @@
 """Run a U-Net in 8-bit integers. Their sums are exact, so an output does not depend on the tiling."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -13,6 +12,8 @@ from fabc_dask.networks.layout import HIDDEN_STEP, LARGEST_WEIGHT, OUTPUT_STEP, 
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
+# Gives the (output, H, W) log-odds of (H, W, input) bytes.
+Network = Callable[[Bytes], Floats]
 
 PARTS = ("kernel", "step", "bias")
 
@@ -74,9 +75,7 @@ class UNet:
     def _padded(self, planes: Bytes) -> Bytes:
         below, right = (-side % self.layout.stride for side in planes.shape[:2])
         if below or right:
-            planes = np.asarray(
-                cv2.copyMakeBorder(planes, 0, below, 0, right, cv2.BORDER_CONSTANT, value=[ZERO] * 4)
-            )
+            planes = np.pad(planes, ((0, below), (0, right), (0, 0)), constant_values=ZERO)
         return np.ascontiguousarray(planes).reshape(1, *planes.shape[:2], -1)
 
     @cached_property

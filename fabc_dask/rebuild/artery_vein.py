@@ -1,19 +1,36 @@
 """The network that tells arteries from veins, given a photograph and anyone's vessel mask."""
 
+from functools import partial
+
 import cv2
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fabc_dask.anatomy.artery_vein import with_vessels
+from fabc_dask.anatomy.artery_vein import INPUTS, opinion, type_log_odds, with_vessels
+from fabc_dask.imaging.relief import FLAT, relief
+from fabc_dask.methods.unet.method import shipped_network
+from fabc_dask.methods.unet.styles import OUTPUTS, STYLES
 from fabc_dask.networks.layout import Layout
+from fabc_dask.rebuild import mixture
 from fabc_dask.rebuild.cameras import Cameras, crops, lesion_layers, smooth_noise, turned, with_other_rim
-from fabc_dask.rebuild.data import Bytes, Sets
-from fabc_dask.rebuild.fitting import Batch, Run, Trainable, fit
-from fabc_dask.rebuild.mixture import Recipe
+from fabc_dask.rebuild.data import Bytes, Labelled, Sets
+from fabc_dask.rebuild.fitting import Batch, Run, fit
+from fabc_dask.rebuild.teachers import Teachers, chance
+from fabc_dask.rebuild.trainable import Trainable
 
 # HRF's third class also holds vessels of unknown type, so it cannot teach crossings.
-WITH_CROSSINGS = ("drive", "gave")
+WITHOUT_CROSSINGS = "hrf"
+TEACHERS_PASSES = 3
+
+
+class Recipe(mixture.Recipe):
+    passes: int
+    # The shares of the examples that show only the mask in patches, and whose earlier pass is made wrong in
+    # patches. Both teach that a type goes on along a vessel.
+    blinded: float
+    misled: float
 
 
 def redrawn(coverage: Bytes, rng: np.random.Generator) -> Bytes:
@@ -33,18 +50,56 @@ def loss(scores: Tensor, labels: Tensor, has_crossings: Tensor) -> Tensor:
     return (types.sum() + 0.5 * (crossings.sum((1, 2)) * has_crossings).sum()) / (vessel.sum() + 1)
 
 
+def _patches(planes: Tensor, share: float) -> Tensor:
+    """(N, H, W) noise from -1 to 1. It is 1 but for some patches, in a `share` of the examples."""
+    count, height, width, _ = planes.shape
+    coarse = torch.randn(count, 1, height // 48 + 2, width // 48 + 2, device=planes.device)
+    spared = torch.rand(count, 1, 1, 1, device=planes.device) > share
+    return functional.interpolate(4 * coarse + 3 + 99 * spared, (height, width), mode="bilinear")[:, 0].clamp(
+        -1, 1
+    )
+
+
+@torch.no_grad()
+def after_earlier_passes(network: Trainable, recipe: Recipe, planes: Tensor) -> Tensor:
+    """The examples with the network's own opinion of them, but for some that are to be a first pass."""
+    planes = planes.clone()
+    seen = _patches(planes, recipe.blinded).clamp(min=0)[..., None]
+    planes[..., :3] = FLAT + 0.5 + (planes[..., :3].float() - FLAT) * seen
+    for earlier in range(recipe.passes - 1):
+        axes = (1, 2)[earlier % 2 :]
+        artery = network.eval()(planes.flip(axes))[:, 0].flip(axes) * _patches(planes, recipe.misled)
+        later = torch.rand(len(planes), 1, 1, device=planes.device) > 0.35
+        planes[..., -1] = opinion(artery * later, planes)
+    return planes
+
+
 def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
-    eyes = recipe.eyes(sets, run)
-    lesions = lesion_layers(sets, recipe.drawn_lesions, run.map)
+    teachers, style = Teachers.named(recipe.teachers, run), STYLES[None]
+    vessels = Teachers([shipped_network().mixed([style.mixture], style.offset).weights], run.device)
+
+    def with_own_mask(name: str, eye: Labelled) -> list[Labelled]:
+        """With the vessels that the shipped network draws, and also with an observer's, if there are any."""
+        (drawn,) = vessels(relief(eye.photograph, eye.fov))
+        coverage = cv2.convertScaleAbs(chance(3 * drawn) * eye.fov, alpha=255)
+        if name in OUTPUTS:
+            return [eye, eye._replace(labels=np.dstack([eye.labels[..., :3], coverage]))]
+        planes = with_vessels(eye.photograph, eye.fov, coverage)
+        artery, crossing = chance(type_log_odds(planes, teachers, TEACHERS_PASSES))
+        single = coverage * (1 - crossing)
+        labels = np.dstack([single * artery, single * (1 - artery), coverage * crossing, coverage])
+        return [eye._replace(labels=cv2.convertScaleAbs(labels))]
+
+    eyes, lesions = recipe.eyes(sets, run, with_own_mask), lesion_layers(sets, recipe.drawn_lesions, run.map)
 
     def draw(rng: np.random.Generator) -> Batch:
         name, eye = recipe.choose(eyes, rng)
-        eye = with_other_rim(turned(eye, rng, any_angle=0.85), rng)
-        photograph = Cameras(rng, lesions).vary(eye.photograph, grey=0.1, harsh=0.75)
+        eye, cameras = with_other_rim(turned(eye, rng, any_angle=0.85), rng), Cameras(rng, lesions)
+        photograph = cameras.vary(cameras.with_reflex(eye), grey=0.1, harsh=0.75)
         planes = with_vessels(photograph, eye.fov, redrawn(cv2.extractChannel(eye.labels, 3), rng))
-        count, has_crossings = recipe.crops_per_photograph, name in WITH_CROSSINGS
-        return *crops(planes, eye, recipe.crop, count, rng), np.full(count, has_crossings)
+        count = recipe.crops_per_photograph
+        return *crops(planes, eye, recipe.crop, count, rng), np.full(count, name != WITHOUT_CROSSINGS)
 
-    network = Trainable(Layout(4, recipe.widths, 2), recipe.seed)
-    fit(network, recipe, draw, loss, run)
+    network = Trainable(Layout(INPUTS, recipe.widths, 2), recipe.seed)
+    fit(network, recipe, draw, loss, run, partial(after_earlier_passes, network, recipe))
     return network.weights()

@@ -132,9 +132,11 @@ class Cameras:
         if rng.random() < grey:
             picture = self.grey(picture)
         optics = rng.random()
-        if optics < 0.25:
+        if optics < 0.22:
             picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.5, 1.6))
-        elif optics < 0.35:
+        elif optics < 0.34:
+            picture = self.defocus(picture, rng.uniform(1.5, 3.5))
+        elif optics < 0.46:
             soft = cv2.GaussianBlur(picture, (0, 0), rng.uniform(1, 3))
             picture = cv2.addWeighted(picture, 1.8, soft, -0.8, 0)
         size = picture.shape[1::-1]
@@ -146,6 +148,23 @@ class Cameras:
         if rng.random() < 0.35:
             picture = self.compress(picture, int(rng.integers(40, 95)))
         return cv2.resize(picture, size, interpolation=cv2.INTER_CUBIC)
+
+    def with_reflex(self, eye: Labelled) -> Bytes:
+        """Sometimes with a bright line along the wide vessels of the last label, as young eyes have."""
+        if self.rng.random() > 0.2:
+            return eye.photograph
+        depth = cv2.distanceTransform((eye.labels[..., -1] > 127).view(np.uint8), cv2.DIST_L2, 3)
+        middles = (depth > cv2.dilate(depth, np.ones((3, 3), np.uint8)) - 0.4) & (depth > 2.2)
+        shine = cv2.GaussianBlur(middles * np.uint8(255), (0, 0), self.rng.uniform(0.6, 1.1))
+        colour = self.rng.uniform(0.1, 0.5) * np.array([[0.45], [1], [0.8]])
+        return cv2.add(
+            eye.photograph, cv2.multiply(eye.photograph, cv2.transform(shine, colour), scale=1 / 255)
+        )
+
+    def defocus(self, picture: Bytes, sigma: float) -> Bytes:
+        """Out of focus in patches, as where the retina is swollen."""
+        share = cv2.resize((0.5 + smooth_noise((32, 32), 8, self.rng)).clip(0, 1), picture.shape[1::-1])
+        return cv2.blendLinear(cv2.GaussianBlur(picture, (0, 0), sigma), picture, share, 1 - share)
 
     def sicken(self, picture: Bytes) -> Bytes:
         rng = self.rng

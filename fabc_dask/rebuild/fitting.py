@@ -1,4 +1,4 @@
-"""A U-Net in PyTorch, the loop that trains it, and its weights as bytes."""
+"""The loop that trains a U-Net, on processors or on a GPU."""
 
 import logging
 import math
@@ -6,24 +6,19 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
-from torch.nn import functional
 
-from fabc_dask.errors import FabcError
-from fabc_dask.networks.layout import HIDDEN_STEP, ZERO, Convolution, Layout
-from fabc_dask.networks.unet import PARTS, UNet, layer_arrays
+from fabc_dask.rebuild.trainable import Trainable
 
 log = logging.getLogger(__name__)
 
-CEILING = 255 * HIDDEN_STEP
-REPORT_EVERY = 250
-RESUMED_LENGTH = 1.2
+REPORT_EVERY = 1000
 
 # Each array has the examples along its first axis. The first array is the input: (N, H, W, planes) bytes.
 Batch = tuple[np.ndarray, ...]
@@ -53,153 +48,126 @@ class Run(NamedTuple):
     seconds: float = math.inf
     # A network's weights, to go on from.
     resume: Mapping[str, np.ndarray] | None = None
+    # Where the teachers' weights are.
+    folder: Path = Path()
+    device: str = "cpu"
 
     def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         with ThreadPoolExecutor(self.threads) as threads:
             return list(threads.map(function, items))
 
 
-class Trainable(nn.Module):
-    def __init__(self, layout: Layout, seed: int) -> None:
-        super().__init__()
-        torch.manual_seed(seed)
-        self.layout = layout
-        # Kernels are matrices, one row an output, because Muon takes nothing else.
-        self.kernels, self.norms = nn.ParameterDict(), nn.ModuleDict()
-        for layer in layout.layers():
-            taps = layer.size**2 * layer.inputs
-            self.kernels[layer.name] = nn.Parameter(torch.randn(layer.outputs, taps) / taps**0.5)
-            if layer.name != "head":
-                self.norms[layer.name] = nn.BatchNorm2d(layer.outputs, momentum=0.01)
-        self.bias = nn.Parameter(torch.zeros(4 * layout.outputs))
-
-    def kernel(self, layer: Convolution) -> Tensor:
-        return self.kernels[layer.name].view(layer.outputs, layer.size, layer.size, -1).permute(0, 3, 1, 2)
-
-    def convolve(self, planes: Tensor, layer: Convolution) -> Tensor:
-        planes = functional.conv2d(planes, self.kernel(layer), None, layer.stride, layer.padding)
-        if layer.name == "head":
-            return planes
-        return functional.hardtanh(self.norms[layer.name](planes), 0, CEILING)
-
-    def merge(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        return functional.hardtanh(functional.interpolate(coarse, scale_factor=2) + fine, -1, CEILING)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        """(N, output, H, W) log-odds of (N, H, W, planes) bytes."""
-        planes = (inputs.float() - ZERO) * HIDDEN_STEP
-        head = self.layout.apply(planes.permute(0, 3, 1, 2), self)[1]
-        return functional.pixel_shuffle(head.contiguous() + self.bias[:, None, None], 2)
-
-    @torch.no_grad()
-    def resume(self, weights: Mapping[str, np.ndarray], inputs: Tensor) -> None:
-        """Take up what `weights()` gave. The normalisations are unfolded by what they see of `inputs`."""
-        if (layout := UNet(weights).layout) != self.layout:
-            raise FabcError(f"the weights to resume have the widths {layout.widths}, not the recipe's")
-        biases = {}
-        for layer in self.layout.layers():
-            kernel, step, bias = (torch.tensor(weights[f"{layer.name}.{part}"]) for part in PARTS)
-            self.kernel(layer).copy_(kernel * step[:, None, None, None])
-            biases[layer.name] = bias
-        self.bias.copy_(biases.pop("head"))
-
-        def unfold(name: str, norm: Any, seen: tuple[Tensor]) -> None:
-            variance, mean = torch.var_mean(seen[0], (0, 2, 3))
-            norm.weight.copy_((variance + norm.eps).sqrt())
-            norm.bias.copy_(mean + biases[name])
-
-        hooks = [self.norms[name].register_forward_pre_hook(partial(unfold, name)) for name in biases]
-        self.train()(inputs)
-        for hook, name in zip(hooks, biases, strict=True):
-            hook.remove()
-            # A normalised kernel's length sets only how fast it learns.
-            self.kernels[name].copy_(RESUMED_LENGTH * functional.normalize(self.kernels[name]))
-
-    @torch.no_grad()
-    def weights(self) -> dict[str, np.ndarray]:
-        """What `networks.unet.UNet` runs: kernels rounded to 7 bits, with the normalisation folded in."""
-        arrays: dict[str, np.ndarray] = {}
-        for layer in self.layout.layers():
-            kernel, bias = self.kernel(layer), self.bias.detach()
-            if layer.name != "head":
-                norm = self.norms[layer.name]
-                assert isinstance(norm, nn.BatchNorm2d)
-                assert norm.running_mean is not None
-                assert norm.running_var is not None
-                gain = norm.weight / (norm.running_var + norm.eps).sqrt()
-                kernel, bias = kernel * gain[:, None, None, None], norm.bias - norm.running_mean * gain
-            arrays |= layer_arrays(layer.name, kernel.numpy(), bias.numpy())
-        return arrays
-
-
 class Muon:
     """Momentum made orthogonal (Jordan et al. 2024), at the size of an AdamW step.
 
-    PyTorch's own iterates in bfloat16, which most processors can only emulate.
+    PyTorch's own iterates in bfloat16, which most processors can only emulate, and a CUDA graph cannot
+    change its rate.
     """
 
-    def __init__(self, matrices: list[nn.Parameter], weight_decay: float) -> None:
-        self.weight_decay = weight_decay
+    def __init__(self, matrices: list[nn.Parameter], rate: Tensor, weight_decay: float) -> None:
+        self.rate, self.weight_decay = rate, weight_decay
         self.momenta = {matrix: torch.zeros_like(matrix) for matrix in matrices}
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
+    def step(self) -> None:
+        decay = 1 - self.rate * self.weight_decay
         for matrix, momentum in self.momenta.items():
             assert matrix.grad is not None
             update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.1), 0.9)
             update /= update.norm() + 1e-12
+            update = update.bfloat16() if update.is_cuda else update
             for _ in range(5):
                 gram = update @ update.T
                 update = update.addmm(gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), update, beta=3.4445)
-            matrix.mul_(1 - rate * self.weight_decay).sub_(
-                update, alpha=0.2 * max(matrix.shape) ** 0.5 * rate
-            )
+            matrix.mul_(decay).addcmul_(update.float(), self.rate, value=-0.2 * max(matrix.shape) ** 0.5)
 
 
 class Pool:
-    """The latest examples. Threads draw the next ones while the network learns."""
+    """The latest examples, which threads draw while the network learns. A GPU outruns them, and repeats."""
 
     def __init__(self, draw: Draw, schedule: Schedule, threads: ThreadPoolExecutor, run: Run) -> None:
         rng = np.random.default_rng(schedule.seed)
         self._order = lambda: threads.submit(draw, rng.spawn(1)[0])
         self._ordered = deque(self._order() for _ in range(4 * run.threads))
-        self._examples: deque[Batch] = deque(maxlen=schedule.pool)
-        self._rng = rng.spawn(1)[0]
+        self._size, self.count = schedule.pool, 0
+        self._arrays = [
+            torch.from_numpy(array).to(run.device).new_empty(schedule.pool, *array.shape[1:])
+            for array in self._ordered[0].result()
+        ]
+        self._chosen = torch.zeros(schedule.batch, dtype=torch.long, device=run.device)
 
-    def batch(self, size: int) -> list[Tensor]:
-        """Take in at least `size` new examples, and choose that many of the latest."""
-        fresh: list[Batch] = []
-        while len(fresh) < size:
-            fresh += zip(*self._ordered.popleft().result(), strict=True)
+    def advance(self) -> None:
+        """Take in up to a batch of new examples, and choose the next batch."""
+        enough = self.count + len(self._chosen)
+        waits = not self._chosen.is_cuda or self.count < self._size // 8
+        while self.count < enough and (waits or self._ordered[0].done()):
+            fresh = self._ordered.popleft().result()
             self._ordered.append(self._order())
-        self._examples += fresh
-        chosen = (self._examples[i] for i in self._rng.integers(len(self._examples), size=size))
-        return [torch.from_numpy(np.stack(parts)) for parts in zip(*chosen, strict=True)]
+            slots = (torch.arange(len(fresh[0]), device=self._chosen.device) + self.count) % self._size
+            for kept, array in zip(self._arrays, fresh, strict=True):
+                kept[slots] = torch.from_numpy(array).to(kept.device)
+            self.count += len(slots)
+        self._chosen.random_(min(self.count, self._size))
+
+    def batch(self) -> list[Tensor]:
+        return [array[self._chosen] for array in self._arrays]
 
 
-def fit(network: Trainable, schedule: Schedule, draw: Draw, loss: Callable[..., Tensor], run: Run) -> None:
-    """Minimise `loss(outputs, *targets)`."""
+def fit(
+    network: Trainable,
+    schedule: Schedule,
+    draw: Draw,
+    loss: Callable[..., Tensor],
+    run: Run,
+    prepare: Callable[[Tensor], Tensor] = lambda inputs: inputs,
+) -> None:
+    """Minimise `loss(network(prepare(inputs)), *targets)`."""
+    network.to(run.device)
+    rate, total = torch.zeros((), device=run.device), torch.zeros((), device=run.device)
     hidden = [kernel for name, kernel in network.kernels.items() if name != "head"]
     others = [network.kernels["head"], network.bias, *network.norms.parameters()]
-    muon, adam = Muon(hidden, schedule.weight_decay), torch.optim.AdamW(others, weight_decay=0.01, fused=True)
-    network.train()
+    muon = Muon(hidden, rate, schedule.weight_decay)
+    adam = torch.optim.AdamW(others, rate, weight_decay=0.01, fused=True, capturable=rate.is_cuda)
+
+    def learn() -> None:
+        network.zero_grad()
+        inputs, *targets = pool.batch()
+        inputs = prepare(inputs)
+        error = loss(network.train()(inputs), *targets)
+        error.backward()
+        muon.step()
+        adam.step()
+        total.add_(error.detach())
+
     with ThreadPoolExecutor(run.threads) as threads:
-        pool, start, total = Pool(draw, schedule, threads, run), time.monotonic(), 0.0
+        pool, start = Pool(draw, schedule, threads, run), time.monotonic()
+        pool.advance()
         if run.resume:
-            network.resume(run.resume, pool.batch(8 * schedule.batch)[0])
+            network.load(run.resume).unfold(prepare(pool.batch()[0]))
+        replay = _recorded(learn) if rate.is_cuda else learn
         for step in range(1, schedule.steps + 1):
             if (done := max((step - 1) / schedule.steps, (time.monotonic() - start) / run.seconds)) >= 1:
                 break
-            adam.param_groups[0]["lr"] = rate = schedule.learning_rate * min(step / 50, 1, 1.25 * (1 - done))
-            network.zero_grad()
-            inputs, *targets = pool.batch(schedule.batch)
-            error = loss(network(inputs), *targets)
-            error.backward()
-            muon.step(rate)
-            adam.step()
-            if not math.isfinite(total := total + error.item()):
+            rate.fill_(schedule.learning_rate * min(step / 50, 1, 1.25 * (1 - done)))
+            replay()
+            pool.advance()
+            # Reading the loss also keeps this loop from running ahead of a GPU.
+            if not math.isfinite(total.item()):
                 raise FloatingPointError(f"the loss is not finite at step {step}")
             if step % REPORT_EVERY == 0:
-                log.info("step %d: loss %.4f", step, total / REPORT_EVERY)
-                total = 0.0
-    log.info("trained for %d steps", step)
+                log.info("step %d, %d examples: loss %.4f", step, pool.count, total.item() / REPORT_EVERY)
+                total.zero_()
+    log.info("trained for %d steps on %d examples", step, pool.count)
+
+
+def _recorded(work: Callable[[], None]) -> Callable[[], None]:
+    """`work` as one CUDA graph: launching a small network's kernels takes longer than running them."""
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for _ in range(3):  # The optimiser makes its state, and cuDNN plans its kernels.
+            work()
+        with torch.cuda.graph(graph, stream=stream):
+            work()
+    torch.cuda.synchronize()
+    return graph.replay
