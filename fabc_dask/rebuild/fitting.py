@@ -88,7 +88,7 @@ class Pool:
     def __init__(self, draw: Draw, schedule: Schedule, threads: ThreadPoolExecutor, run: Run) -> None:
         rng = np.random.default_rng(schedule.seed)
         self._order = lambda: threads.submit(draw, rng.spawn(1)[0])
-        self._ordered = deque(self._order() for _ in range(4 * run.threads))
+        self._ordered = deque(self._order() for _ in range(max(4 * run.threads, schedule.batch)))
         self._size, self.count = schedule.pool, 0
         self._arrays = [
             torch.from_numpy(array).to(run.device).new_empty(schedule.pool, *array.shape[1:])
@@ -98,14 +98,18 @@ class Pool:
 
     def advance(self) -> None:
         """Take in up to a batch of new examples, and choose the next batch."""
-        enough = self.count + len(self._chosen)
-        waits = not self._chosen.is_cuda or self.count < self._size // 8
-        while self.count < enough and (waits or self._ordered[0].done()):
-            fresh = self._ordered.popleft().result()
+        device, fresh = self._chosen.device, list[Batch]()
+        waits = device.type == "cpu" or self.count < self._size // 16
+        while sum(len(each[0]) for each in fresh) < len(self._chosen) and (waits or self._ordered[0].done()):
+            fresh.append(self._ordered.popleft().result())
             self._ordered.append(self._order())
-            slots = (torch.arange(len(fresh[0]), device=self._chosen.device) + self.count) % self._size
-            for kept, array in zip(self._arrays, fresh, strict=True):
-                kept[slots] = torch.from_numpy(array).to(kept.device)
+        if fresh:
+            arrays = [
+                torch.from_numpy(np.concatenate(parts)).to(device) for parts in zip(*fresh, strict=True)
+            ]
+            slots = (torch.arange(len(arrays[0]), device=device) + self.count) % self._size
+            for kept, array in zip(self._arrays, arrays, strict=True):
+                kept[slots] = array
             self.count += len(slots)
         self._chosen.random_(min(self.count, self._size))
 
@@ -152,7 +156,7 @@ def fit(
             replay()
             pool.advance()
             # Reading the loss also keeps this loop from running ahead of a GPU.
-            if not math.isfinite(total.item()):
+            if step % 10 == 0 and not math.isfinite(total.item()):
                 raise FloatingPointError(f"the loss is not finite at step {step}")
             if step % REPORT_EVERY == 0:
                 log.info("step %d, %d examples: loss %.4f", step, pool.count, total.item() / REPORT_EVERY)
