@@ -51,8 +51,9 @@ def _with_atrophy(picture: np.ndarray, disc: np.ndarray, rng: np.random.Generato
     """A pale or dark crescent or halo against the disc, which is no part of it."""
     distance = cv2.distanceTransform((disc < 128).view(np.uint8), cv2.DIST_L2, 3)
     reach = rng.uniform(0, 9) + rng.uniform(3, 9) * smooth_noise(disc.shape, 60, rng)
+    reach *= rng.choice([1, 1, 2.5])  # A myopic eye's can be wider than the disc's radius.
     crescent = ((reach - distance) / rng.uniform(1, 4)).clip(0, 1) * (distance / 2).clip(0, 1)
-    crescent *= rng.uniform(0.1, 0.35) * (1 + 0.3 * smooth_noise(disc.shape, 6, rng))
+    crescent *= rng.uniform(0.1, 0.45) * (1 + rng.uniform(0.1, 0.5) * smooth_noise(disc.shape, 6, rng))
     colour = np.array(BLOTCH_COLOURS[rng.choice([2, 3, 4, 4])], np.float32)
     return cv2.convertScaleAbs(picture * np.exp(crescent[..., None] * colour))
 
@@ -82,7 +83,7 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
         )
         if rng.random() < 0.15:  # The rim passes near the disc, or through it.
             inside[: rng.integers(10, 50)] = 0
-        if rng.random() < 0.3:
+        if rng.random() < 0.4:
             picture = _with_atrophy(picture, disc, rng)
         picture = Cameras(rng, lesions).vary(picture, grey=0.2, harsh=0.6)
         return relief(picture, inside.view(bool))[None], disc[None]

@@ -52,7 +52,9 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
         planes = relief(cameras.vary(cameras.with_reflex(eye), grey=0.2), eye.fov)
         weights = [1 if output == name else TAUGHT * bool(recipe.teachers) for output in OUTPUTS]
         count = recipe.crops_per_photograph
-        return *crops(planes, eye, recipe.crop, count, rng), np.tile(np.float32(weights), (count, 1))
+        return *crops(planes, eye, recipe.crop, count, rng), np.tile(
+            np.array(weights, np.float32), (count, 1)
+        )
 
     network = Trainable(Layout(4, recipe.widths, len(OUTPUTS)), recipe.seed)
     fit(network, recipe, draw, loss, run)
