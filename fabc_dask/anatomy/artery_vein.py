@@ -18,7 +18,7 @@ Floats = NDArray[np.float32]
 
 # A pixel has its segment's type unless its own log-odds against that are this high, as where an artery
 # and a vein run side by side and the mask joins them.
-OVERRULING = 3.0
+OVERRULING = 1.5
 CROSSING_LOG_ODDS = 1.0
 # A pixel of the small copy belongs to a vessel if this much of it, of 255, is covered.
 COVERED = 40
