@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from fabc_dask.vessels.curves import Curves, Points, Reals
@@ -65,17 +66,15 @@ def fractal_dimensions(points: Points, weights: list[Reals], diameter: float) ->
     A box counts as its weightiest point, from 0 to 1. Each count is the mean over all positions of the grid.
     """
     y, x = (np.rint((axis - axis.min()) * GRID / diameter).astype(int) for axis in (points.imag, points.real))
-    grown = np.zeros((len(weights), y.max() + BOXES[-1], x.max() + BOXES[-1]), np.uint8)
-    for plane, each in zip(grown, weights, strict=True):
-        np.maximum.at(plane.ravel(), y * plane.shape[1] + x, np.rint(255 * each).astype(np.uint8))
-    # A box meets the lines at as many positions as the lines, grown by its side, have cells.
-    counts, side = [], 1
-    while side < BOXES[-1]:
-        grown[:, side:] = np.maximum(grown[:, side:], grown[:, :-side])
-        grown[..., side:] = np.maximum(grown[..., side:], grown[..., :-side])
-        if (side := 2 * side) in BOXES:
-            counts.append(grown.sum(axis=(1, 2)) / side**2)
-    return [
-        float(-np.polyfit(np.log(BOXES), np.log(each), 1)[0]) if each[0] else np.nan
-        for each in np.array(counts).T
-    ]
+    dimensions, (height, width) = [], (y.max() + BOXES[-1], x.max() + BOXES[-1])
+    for each in weights:
+        grown, counts, side = np.zeros((height, width), np.uint8), [], 1
+        np.maximum.at(grown.ravel(), y * width + x, np.rint(255 * each).astype(np.uint8))
+        # A box meets the lines at as many positions as the lines, grown by its side, have cells.
+        while side < BOXES[-1]:
+            grown[side:] = cv2.max(grown[side:], grown[:-side])
+            grown[:, side:] = cv2.max(grown[:, side:], grown[:, :-side])
+            if (side := 2 * side) in BOXES:
+                counts.append(cv2.sumElems(grown)[0] / side**2)
+        dimensions.append(float(-np.polyfit(np.log(BOXES), np.log(counts), 1)[0]) if counts[0] else np.nan)
+    return dimensions
