@@ -17,7 +17,7 @@ SAMPLES, REACH, MORE = 20, 1.7, 2.5
 LEAST_REACH = 1 / 120  # Of the diameter, for a mask that is drawn far too thin.
 AVERAGED = 3  # Points on each side.
 # The background is the brightest value within this share of the width beyond an edge. A neighbour is darker.
-BACKGROUND = 0.6
+BACKGROUND = 0.45
 FAINTEST = 1.0  # Grey levels.
 LOPSIDED = 0.4  # One side's depth over the other's.
 # Blur adds a width to a vessel's own, as the sides of a right triangle add. Pixels alone add this much.
@@ -114,7 +114,7 @@ def presence(graph: Graph, widths: Reals, diameter: float) -> Reals:
     if np.isnan(means).all():
         return np.ones(len(means))
     # The main vessels always count, also in a very wide field.
-    full = min(PRESENT * diameter, 0.8 * np.quantile(means, 0.95))
+    full = min(PRESENT * diameter, 0.9 * np.quantile(means, 0.95))
     return np.interp(means, (full / 2, full), (0, 1))
 
 
@@ -164,6 +164,6 @@ def _half_depths(
                 slopes[side] = max(mean[i + out] - mean[i], 1e-9)
                 at[side] = i + out * min((level - mean[i]) / slopes[side], 1.0)
         shallower, deeper = min(depths[0], depths[1]), max(depths[0], depths[1])
-        if shallower >= max(FAINTEST, LOPSIDED * deeper) and 1 < at[0] < at[1] < last - 1:
+        if shallower >= max(FAINTEST, LOPSIDED * deeper) and 1 < at[0] < SAMPLES < at[1] < last - 1:
             found[row, 0], found[row, 1] = at[0], at[1]
             found[row, 2] = (shallower + deeper) / (slopes[0] + slopes[1])
