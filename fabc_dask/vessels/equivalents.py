@@ -12,6 +12,7 @@ from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 from fabc_dask.vessels.curves import Flags, Reals, neighbours
 from fabc_dask.vessels.graph import Graph
 from fabc_dask.vessels.junctions import CONTACT
+from fabc_dask.vessels.skeleton import Positions
 
 # Rings around the disc's centre, in its radii.
 ZONES = {"zone_b": (2, 3), "zone_c": (2, 5)}
@@ -24,6 +25,8 @@ MARGIN = 1
 STAND_IN = 0.05
 # Two vessels that run as one look so many times as wide as either does in this ring, once they have parted.
 MERGED, PARTED = 1.4, (3, 4.5)
+# A loose branch starts within so many of its trunk's widths, and that has at least this share of its width.
+BESIDE, HOST = 2.5, 0.9
 
 
 def knudtson(widths: Iterable[float], coefficient: float) -> float:
@@ -55,13 +58,20 @@ class Trunks:
         )
         nearest[emerges] = 0
         self._met = (nearest[segments] <= CIRCLES[:, None]) & (furthest[segments] >= CIRCLES[:, None])
-        self._roots = segments.copy()
-        fed = np.isin(graph.parents, segments) & (graph.types[graph.parents] == graph.types)
-        while (rising := fed[self._roots]).any():
-            self._roots[rising] = graph.parents[self._roots[rising]]
 
         calibres, trust = curves.medians(widths), np.where(measured, 1, STAND_IN)
-        self._shared = _shared(graph, distances, calibres)
+        orphans, hosts, gaps = _beside(graph, distances, calibres)
+        alike = graph.types[orphans] == graph.types[hosts]
+        self._shared = np.isin(np.arange(len(curves)), hosts[~alike & (gaps < 1)])
+        # A branch that the mask leaves loose is no vessel of its own.
+        loose, parents = alike & (calibres[hosts] > HOST * calibres[orphans]), graph.parents.copy()
+        parents[orphans[loose]] = hosts[loose]
+        fed = np.isin(parents, segments) & (graph.types[parents] == graph.types)
+        self._roots = segments.copy()
+        for _ in segments:
+            if not (rising := fed[self._roots]).any():
+                break
+            self._roots[rising] = parents[self._roots[rising]]
         self._courses = {
             root: _course(graph, calibres, widths, trust, distances, root)
             for root in set(self._roots.tolist())
@@ -128,16 +138,20 @@ def _interquartile_mean(values: Reals, weights: Reals) -> float:
     )
 
 
-def _shared(graph: Graph, distances: Reals, widths: Reals) -> Flags:
-    """The segments from whose side a vessel of the other type, which nothing feeds, starts near zone B."""
-    curves, shared = graph.curves, np.zeros(len(widths), bool)
+def _beside(graph: Graph, distances: Reals, calibres: Reals) -> tuple[Positions, Positions, Reals]:
+    """Segments that nothing feeds and that start near zone B, each with one that passes their start.
+
+    Also how near that passes, in its own widths. The nearest pairs come last.
+    """
+    curves = graph.curves
     first, last = distances[curves.ends].T
     orphans = np.flatnonzero(
         (graph.parents < 0) & (first > CIRCLES[0]) & (first < PARTED[1]) & (last > first + 0.5)
     )
     tips = curves.points[curves.starts[orphans]]
-    orphan, point = neighbours(tips, curves.points, widths.max(initial=0))
-    owner = curves.owners[point]
-    touches = np.abs(tips[orphan] - curves.points[point]) < widths[owner]
-    shared[owner[touches & (graph.types[owner] != graph.types[orphans[orphan]])]] = True
-    return shared
+    orphan, point = neighbours(tips, curves.points, BESIDE * np.nan_to_num(calibres).max(initial=0))
+    hosts = curves.owners[point]
+    gaps, orphans = np.abs(tips[orphan] - curves.points[point]) / calibres[hosts], orphans[orphan]
+    pairs = np.flatnonzero((gaps < BESIDE) & (first[hosts] < first[orphans]))
+    pairs = pairs[np.argsort(-gaps[pairs])]
+    return orphans[pairs], hosts[pairs], gaps[pairs]

@@ -265,3 +265,10 @@ def test_a_trunk_that_the_photograph_does_not_show_has_its_masks_width():
     names = ["crae_px", "crve_px"]
     summary = measured(tree, photograph=np.where(hidden, np.uint8(145), tree.photograph)).summary
     np.testing.assert_allclose(summary[names], measured(tree).summary[names], 0.02)
+
+
+def test_a_branch_that_the_mask_leaves_loose_is_no_vessel_of_its_own():
+    trunks = [(300 + 300j + np.array([30, 280]) * np.exp(1j * turn), 9, ARTERY) for turn in (0, 2, 4)]
+    vein, branch = ([300 + 340j, 300 + 580j], 9, VEIN), ([400 + 286j, 520 + 200j], 7, ARTERY)
+    summary, _ = measure(lines(*trunks, vein, branch), disc=(300, 300, 90))
+    assert summary["zone_b_arteries"] == 3
