@@ -98,7 +98,7 @@ class Unet(Method):
         alone, marks = len(self.feature_names) == 1, np.asarray(tile[-1], np.uint8)
         left, top, width, height = cv2.boundingRect(marks) if marks.any() else (0, 0, *marks.shape[::-1])
         framed = np.s_[:, top : top + height, left : left + width]
-        margins = ((0, 0), (top, len(marks) - top - height), (left, marks.shape[1] - left - width))
+        margins = ((top, len(marks) - top - height), (left, marks.shape[1] - left - width))
         # Out to the stride, so that every tile's mirror image has the same grid.
         ragged = ((0, 0), (0, -height % self.stride), (0, -width % self.stride))
         planes = np.pad(np.asarray(tile[framed], np.uint8), ragged, constant_values=FLAT)
@@ -120,12 +120,9 @@ class Unet(Method):
     def features(self, tile: np.ndarray, constants: tuple[float, ...]) -> Floats:
         inner = np.s_[..., self.halo : -self.halo, self.halo : -self.halo]
         log_odds, last, margins = self._run(tile)
-        is_whole = (margins[1:, 0] == self.halo).all() and (margins[1:, 1] >= self.halo).all()
-        if len(self.feature_names) == 1 and is_whole:  # No need to add margins that are cut off again.
-            return log_odds
-        log_odds, last = np.pad(log_odds, margins), np.pad(last, margins // 2)
         if len(self.feature_names) == 1:
-            return log_odds[inner]
+            return _with_margins(log_odds, margins - self.halo)
+        log_odds, last = _with_margins(log_odds, margins), _with_margins(last, margins // 2)
         # In integers, whose rounding cannot depend on where a pixel lies in its tile.
         whole = (log_odds[0] * 32 + 512).astype(np.uint16) * np.uint16(32)
         blurred = [
@@ -147,6 +144,13 @@ class Unet(Method):
         from fabc_dask.methods.unet.training import adapt
 
         return adapt(self, training)
+
+
+def _with_margins(planes: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """Add ((top, bottom), (left, right)) margins of zeros, and cut off those that are negative."""
+    (top, bottom), (left, right) = (-margins).clip(0)
+    kept = planes[:, top : planes.shape[1] - bottom, left : planes.shape[2] - right]
+    return np.pad(kept, ((0, 0), *margins.clip(0)))
 
 
 def shipped_network() -> UNet:
