@@ -29,6 +29,8 @@ TWO_FIELDS, STRETCHED, COLOUR_CAST = "two fields", "stretched", "colour cast"
 PICTURE_SIZE, RELIEF_SIZE = 224, 320
 # A field that fills less of its circle than these is poor, and ungradable.
 LITTLE_VIEW, NO_VIEW = 0.35, 0.15
+# So is one of which these shares are blank paper.
+SOME_PAPER, GROSS_PAPER = 0.02, 0.4
 # A rim whose axes are in these ratios is poor, and ungradable.
 SOME_STRETCH, GROSS_STRETCH = 1.1, 1.9
 # So is a colour photograph whose green or blue is this many times its red.
@@ -37,6 +39,7 @@ SOME_CAST, GROSS_CAST = 1.25, 50.0
 DOUBTFUL = 0.25
 # Besides the strongest fault, any is named that is at least this share as strong.
 ALSO_NAMED = 0.6
+_SHADOW = 24  # Grey levels of green.
 
 
 class Quality(NamedTuple):
@@ -80,6 +83,7 @@ class Judge:
             for reason, value, poor, ungradable in (
                 (COLOUR_CAST, _cast(retina), SOME_CAST, GROSS_CAST),
                 (STRETCHED, fov_stretch(retina.fov) if view else 1, SOME_STRETCH, GROSS_STRETCH),
+                (LITTLE_RETINA, _paper(retina), SOME_PAPER, GROSS_PAPER),
                 (LITTLE_RETINA, view, LITTLE_VIEW, NO_VIEW),
             ):
                 if (limit := float(value - ungradable) / (poor - ungradable)) < 1:
@@ -95,6 +99,16 @@ def _cast(retina: Retina) -> float:
         return 1
     red, green, blue, _ = cv2.mean(retina.photograph, retina.fov.view(np.uint8))
     return min(max(green, blue) / (red + 1), GROSS_CAST)
+
+
+def _paper(retina: Retina) -> float:
+    """The share of the field that is of one flat colour, as a page is. Black may be the retina in shadow."""
+    colours, inside = retina.photograph[::4, ::4].copy(), retina.fov[::4, ::4]
+    flat = cv2.inRange(
+        cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, np.ones((3, 3))), np.zeros(3), np.zeros(3)
+    )
+    greens = np.bincount(colours[..., 1][inside & (flat > 0)], minlength=256)
+    return int(greens[_SHADOW:].max()) / max(int(inside.sum()), 1)
 
 
 def judge(retina: Retina) -> Quality:

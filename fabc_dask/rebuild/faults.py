@@ -1,9 +1,12 @@
 """What the quality model learns from besides graders: photographs spoilt on purpose, and drawn pictures."""
 
+import math
+
 import cv2
 import numpy as np
 
-from fabc_dask.anatomy.quality import BLUR, CONTRAST, EXPOSURE, LITTLE_RETINA
+from fabc_dask.anatomy.quality import ARTEFACT, BLUR, CONTRAST, EXPOSURE, LITTLE_RETINA
+from fabc_dask.anatomy.retina import DIAMETER
 from fabc_dask.rebuild.cameras import Cameras, smooth_noise
 from fabc_dask.rebuild.data import Bytes, Mask
 
@@ -11,8 +14,9 @@ from fabc_dask.rebuild.data import Bytes, Mask
 def spoilt(picture: Bytes, fov: Mask, cameras: Cameras) -> tuple[Bytes, str]:
     """The photograph of a `Retina` with one fault of random strength, and its name."""
     rng = cameras.rng
-    strength, mean = rng.random(), np.array(cv2.mean(picture, fov.view(np.uint8))[:3], np.float32)
-    match rng.integers(8):
+    strength = rng.random() ** 1.4  # Mostly mild, which is where the limit lies.
+    mean = np.array(cv2.mean(picture, fov.view(np.uint8))[:3], np.float32)
+    match rng.integers(10):
         case 0:
             result, fault = cv2.GaussianBlur(picture, (0, 0), 0.8 + 7 * strength), BLUR
         case 1:
@@ -31,18 +35,44 @@ def spoilt(picture: Bytes, fov: Mask, cameras: Cameras) -> tuple[Bytes, str]:
             result, fault = picture * np.float32(left) + veil * (1 - left), CONTRAST
         case 5:
             result, fault = cameras.noise(picture, mean[1] * (0.03 + 0.3 * strength)), CONTRAST
-        case _:  # An eyelid, a shadow or glare hides part of the field.
-            y, x = np.ogrid[: fov.shape[0], : fov.shape[1]]
-            angle = rng.uniform(0, 2 * np.pi)
-            depth = (x * np.cos(angle) + y * np.sin(angle)) / 640 + rng.uniform(0, 0.2) * smooth_noise(
-                fov.shape, 250, rng
+        case 6:
+            result, fault = cameras.compress(picture, int(30 * 0.1**strength)), ARTEFACT
+        case 7:
+            result, fault = (
+                _papered(picture, _depth(fov, 0.03 + 0.3 * strength, 0, rng) > 0, rng),
+                LITTLE_RETINA,
             )
-            edge = np.quantile(depth[::8, ::8][fov[::8, ::8]], 0.05 + 0.75 * strength)
-            cover = ((edge - depth) * rng.uniform(4, 20) + 0.5).clip(0, rng.uniform(0.95, 1))[..., None]
-            colour = rng.uniform(190, 255, 3) * (rng.random() < 0.5)
+        case _:  # An eyelid, a shadow or glare hides part of the field.
+            depth = _depth(fov, 0.03 + 0.65 * strength, rng.uniform(0, 0.2), rng)
+            cover = (depth * rng.uniform(4, 20) + 0.5).clip(0, rng.uniform(0.95, 1))[..., None]
+            colour = rng.uniform(190, 255, 3).astype(np.float32) * (rng.random() < 0.5)
             result, fault = picture + cover * (colour - picture), LITTLE_RETINA
     result = cameras.noise(cv2.convertScaleAbs(result), rng.uniform(0, 1.8))
     return cv2.copyTo(result, fov.view(np.uint8)), fault
+
+
+def _depth(fov: Mask, share: float, waviness: float, rng: np.random.Generator) -> np.ndarray:
+    """How far each pixel lies behind an edge that cuts off a `share` of the field, in its diameters."""
+    y, x = (np.float32(axis / DIAMETER) for axis in np.ogrid[: fov.shape[0], : fov.shape[1]])
+    angle = rng.uniform(0, 2 * math.pi) if waviness else int(rng.integers(4)) * math.pi / 2
+    depth = x * math.cos(angle) + y * math.sin(angle) + waviness * smooth_noise(fov.shape, 250, rng)
+    return np.quantile(depth[::8, ::8][fov[::8, ::8]], share) - depth
+
+
+def _papered(picture: Bytes, covered: Mask, rng: np.random.Generator) -> Bytes:
+    """With a page or a banner where it is `covered`, as if the field of view had been drawn too large."""
+    shade = rng.choice([0, 255, rng.uniform(0, 255)])
+    page = np.full_like(picture, (shade + rng.normal(0, 12, 3)).clip(0, 255))
+    if rng.random() < 0.5:
+        _write(page, [255.0 * (shade < 128)] * 3, rng)
+    return cv2.copyTo(page, covered.view(np.uint8), picture.copy())
+
+
+def _write(page: Bytes, ink: list[float], rng: np.random.Generator) -> None:
+    height = int(rng.integers(8, 50))
+    for y in range(height, len(page), height):
+        text = "".join(rng.choice(list("abcdefghilmnorstuwyAEPT019   "), rng.integers(5, 90)))
+        cv2.putText(page, text, (10, y), int(rng.integers(3)), height / 45, ink)
 
 
 def other_picture(cameras: Cameras) -> tuple[Bytes, Mask]:
@@ -79,10 +109,7 @@ def other_picture(cameras: Cameras) -> tuple[Bytes, Mask]:
             corner, (across, down) = place(), rng.integers(1, 3 * size, 2).tolist()
             cv2.rectangle(picture, (*corner, across, down), colour(), int(rng.choice([-1, 1, 2])))
     if kind == 3:
-        ink, height = rng.uniform(0, 90, 3).tolist(), int(rng.integers(8, 50))
-        for y in range(height, shape[0], height):
-            text = "".join(rng.choice(list("abcdefghilmnorstuwyAEPT019   "), rng.integers(5, 90)))
-            cv2.putText(picture, text, (10, y), int(rng.integers(3)), height / 45, ink)
+        _write(picture, rng.uniform(0, 90, 3).tolist(), rng)
     clouds, slope = np.zeros(shape, np.float32), rng.uniform(0, 1.2)
     for size in 2, 5, 12, 30, 80, 200:
         clouds += smooth_noise(shape, size, rng) * size**slope

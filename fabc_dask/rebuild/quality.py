@@ -23,12 +23,12 @@ from fabc_dask.methods.unet.styles import STYLES
 from fabc_dask.networks.mobilenet import describer, folded
 from fabc_dask.networks.unet import UNet
 from fabc_dask.rebuild.cameras import Cameras, lesion_layers
-from fabc_dask.rebuild.data import Sets, read_retina
+from fabc_dask.rebuild.data import Bytes, Mask, Sets, read_retina
 from fabc_dask.rebuild.faults import other_picture, spoilt
 from fabc_dask.rebuild.fitting import Run
 
 # The marks of a photograph that graders find nothing wrong with, and of one that shows nothing.
-BEST, WORST = 2.0, -1.0
+BEST, WORST = 2.0, -0.5
 NO_FAULTS = (0.0,) * len(FAULTS)
 UNKNOWN_FAULTS = (math.nan,) * len(FAULTS)
 
@@ -42,15 +42,18 @@ class Recipe(BaseModel):
     sound: tuple[str, ...]
     diseased: tuple[str, ...]
     diseased_mark: float
-    # Copies of each graded photograph, of each sound one, and spoilt copies of each that is sound or best.
+    # Harmless copies of each photograph, and spoilt copies of each such copy of one that is sound or best.
     graded_copies: int
     sound_copies: int
+    diseased_copies: int
     spoilt_copies: int
     other_pictures: int
-    # A photograph is poor under this mark, which a spoilt one gets where its mask's Dice with that of the
-    # unspoilt photograph has fallen by `poor_at_dice_lost`. It is ungradable under 0.
+    drawn_lesions: int
+    # A photograph is poor under this mark, and ungradable under 0. A spoilt one gets it where its mask has
+    # lost this much of its Dice with the unspoilt photograph's, or its density has moved by this share.
     poor_under: float
     poor_at_dice_lost: float
+    poor_at_density_moved: float
     # A picture is no fundus under this, on a scale from -1 for drawn pictures to 1 for retinas.
     fundus_from: float
     ridge: float
@@ -65,7 +68,9 @@ class Example(NamedTuple):
     mark: float
     faults: tuple[float, ...] = NO_FAULTS
     fundus: float = 1
-    made_up: bool = False
+    # How far spoiling has moved its vessel mask.
+    dice_lost: float = math.nan
+    density_moved: float = math.nan
 
 
 class Source(NamedTuple):
@@ -75,7 +80,6 @@ class Source(NamedTuple):
     mark: float
     faults: tuple[float, ...]
     copies: int
-    spoilt_copies: int
 
 
 def graded(row: dict[str, str]) -> tuple[float, tuple[float, ...]]:
@@ -91,9 +95,11 @@ def as_good(retina: Retina, cameras: Cameras, narrowed: float) -> Retina:
     """The same photograph from another camera, or of a sicker eye, with a chance of a narrower field."""
     rng = cameras.rng
     picture, fov = retina.photograph, retina.fov.copy()
-    if rng.random() < 0.3:
+    for _ in range(rng.choice(3, p=(0.55, 0.3, 0.15))):
         picture = cameras.sicken(picture)
     picture = cameras.recolour(picture, 0.8)
+    if rng.random() < 0.35:
+        picture = _vivid(picture, fov, rng)
     if rng.random() < 0.15:
         picture = cameras.grey(picture)
     height, width = fov.shape
@@ -123,51 +129,73 @@ def as_good(retina: Retina, cameras: Cameras, narrowed: float) -> Retina:
     return Retina.of(np.ascontiguousarray(picture[flip]), np.ascontiguousarray(fov[flip]))
 
 
-def spoilt_copy(retina: Retina, recipe: Recipe, cameras: Cameras, vessels: UNet) -> Example:
-    before = as_good(retina, cameras, 0.15)
-    picture, fault = spoilt(before.photograph, before.fov, cameras)
-    first, second = (vessels(relief(p, before.fov))[0] > 0 for p in (before.photograph, picture))
-    lost = 1 - 2 * np.count_nonzero(first & second) / (np.count_nonzero([first, second]) + 1)
-    mark = max(BEST - (BEST - recipe.poor_under) * float(lost) / recipe.poor_at_dice_lost, WORST)
-    faults = tuple(min(1 - mark / BEST, 1) * (name == fault) for name in FAULTS)
-    return Example(before._replace(photograph=picture), mark, faults, made_up=True)
+def _vivid(picture: Bytes, fov: Mask, rng: np.random.Generator) -> Bytes:
+    """Red may be clipped and blue absent. Vessels are drawn from green, which stays well exposed."""
+    means = np.array(cv2.mean(picture, fov.view(np.uint8))[:3]) + 1
+    wanted = rng.uniform(60, 150) * np.array([rng.uniform(1.1, 2.8), 1, rng.random() ** 2])
+    return cv2.multiply(picture, (*(wanted / means).clip(0, 3), 0))
+
+
+def spoilt_copies(sound: Retina, count: int, cameras: Cameras, vessels: UNet) -> Iterator[Example]:
+    def mask(picture: Bytes) -> Mask:
+        return (vessels(relief(picture, sound.fov))[0] > 0) & sound.fov
+
+    before = mask(sound.photograph)
+    for _ in range(count):
+        picture, fault = spoilt(sound.photograph, sound.fov, cameras)
+        after = mask(picture)
+        kept, had, has = (np.count_nonzero(pixels) + 1 for pixels in (before & after, before, after))
+        faults = tuple(float(name == fault) for name in FAULTS)
+        yield Example(
+            sound._replace(photograph=picture),
+            math.nan,
+            faults,
+            1,
+            1 - 2 * kept / (had + has),
+            abs(has / had - 1),
+        )
 
 
 def sources(recipe: Recipe, sets: Sets) -> Iterator[Source]:
     for path, row in sets.rows("DeepDRiD/grades.csv"):
         mark, faults = graded(row)
-        yield Source(path, mark, faults, recipe.graded_copies, recipe.spoilt_copies * (mark == BEST))
+        yield Source(path, mark, faults, recipe.graded_copies)
     for name in recipe.sound:
         for path in sets.paths(name):
-            yield Source(path, BEST, NO_FAULTS, recipe.sound_copies, recipe.sound_copies)
+            yield Source(path, BEST, NO_FAULTS, recipe.sound_copies)
     for name in recipe.diseased:
         for path in sets.paths(name):
-            yield Source(path, recipe.diseased_mark, UNKNOWN_FAULTS, recipe.graded_copies, 0)
-    yield from [Source(None, WORST, UNKNOWN_FAULTS, 0, 0)] * recipe.other_pictures
+            yield Source(path, recipe.diseased_mark, UNKNOWN_FAULTS, recipe.diseased_copies)
+    yield from [Source(None, math.nan, UNKNOWN_FAULTS, 0)] * recipe.other_pictures
 
 
 def examples(source: Source, recipe: Recipe, cameras: Cameras, vessels: UNet) -> Iterator[Example]:
     if source.path is None:
-        yield Example(Retina.of(*other_picture(cameras)), source.mark, source.faults, -1, made_up=True)
+        yield Example(Retina.of(*other_picture(cameras)), source.mark, source.faults, -1)
         return
     retina = read_retina(source.path)
     yield Example(retina, source.mark, source.faults)
     for _ in range(source.copies):
-        yield Example(as_good(retina, cameras, 0.3 * (source.mark == BEST)), source.mark, source.faults)
-    for _ in range(source.spoilt_copies):
-        yield spoilt_copy(retina, recipe, cameras, vessels)
+        copy = as_good(retina, cameras, 0.3 * (source.mark == BEST))
+        yield Example(copy, source.mark, source.faults)
+        if source.mark == BEST:
+            yield from spoilt_copies(copy, recipe.spoilt_copies, cameras, vessels)
 
 
 def readouts(recipe: Recipe, descriptions: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
-    """What `Judge` takes, from rows of (mark, *faults, fundus, made up)."""
-    marks, faults, fundus, made_up = np.split(targets, [1, -2, -1], axis=1)
-    scores, spread = marks / recipe.poor_under, descriptions.std(axis=0) + 1e-3
+    """What `Judge` takes, from rows of (mark, *faults, fundus, Dice lost, density moved)."""
+    marks, faults, fundus, moved = np.split(targets, [1, -3, -2], axis=1)
+    harm = (moved / (recipe.poor_at_dice_lost, recipe.poor_at_density_moved)).max(axis=1, keepdims=True)
+    is_spoilt, spoilt_marks = np.isfinite(harm), np.maximum(BEST - (BEST - recipe.poor_under) * harm, WORST)
+    spread = descriptions.std(axis=0) + 1e-3
     fitted = [
-        _ridge(descriptions, spread, np.where(made_up, np.nan, scores), recipe.graders_ridge),
-        *(
-            _ridge(descriptions, spread, y, recipe.ridge)
-            for y in (scores, faults, fundus - recipe.fundus_from)
-        ),
+        _ridge(descriptions, spread, y, ridge)
+        for y, ridge in (
+            (marks / recipe.poor_under, recipe.graders_ridge),
+            (np.where(is_spoilt, spoilt_marks, marks) / recipe.poor_under, recipe.ridge),
+            (faults * np.where(is_spoilt, np.minimum(1 - spoilt_marks / BEST, 1), 1), recipe.ridge),
+            (fundus - recipe.fundus_from, recipe.ridge),
+        )
     ]
     readout, offsets = (np.concatenate(part).astype(np.float32) for part in zip(*fitted, strict=True))
     return {"readout": readout, "offsets": offsets}
@@ -189,7 +217,7 @@ def imagenet_trunk(source: str) -> dict[str, np.ndarray]:
 
 
 def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
-    trunk, lesions = imagenet_trunk(recipe.trunk), lesion_layers(sets, 0, run.map)
+    trunk, lesions = imagenet_trunk(recipe.trunk), lesion_layers(sets, recipe.drawn_lesions, run.map)
     network, vessels = describer(trunk), shipped_network().mixed([STYLES[None].mixture], STYLES[None].offset)
 
     def described(numbered: tuple[int, Source]) -> list[tuple[np.ndarray, tuple[float, ...]]]:

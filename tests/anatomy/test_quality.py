@@ -60,6 +60,21 @@ def test_each_fault_is_named(eye, spoil, severity, reason):
     assert reason in found.reasons
 
 
+@pytest.mark.parametrize("shade", [0, 128, 255])
+def test_a_field_of_view_that_takes_in_the_page_is_not_good(eye, shade):
+    papered = eye.copy()
+    papered[:150] = shade
+    found = judge(Retina.of(papered, find_fov(eye)))
+    assert (found.score < 1, found.reasons[:1]) == (True, ("little retina in view",))
+
+
+def test_a_vivid_photograph_with_exudates_is_good(eye):
+    spots = cv2.GaussianBlur(np.random.default_rng(0).standard_normal(eye.shape[:2]), (0, 0), 4)
+    near_macula = np.hypot(*np.mgrid[-350:350, -400:300]) < 150
+    exudates = ((spots / spots.std() - 1).clip(0, 1) * near_macula)[..., None] * (30, 80, 20)
+    assert judge(retina(cv2.convertScaleAbs((eye + exudates) * (1.4, 1.3, 0.2)))).grade == "good"
+
+
 @pytest.mark.parametrize("cut", [0, 50], ids=["apart", "touching"])
 @pytest.mark.parametrize("stack", [np.hstack, np.vstack])
 def test_two_fields_are_ungradable(eye, stack, cut):
