@@ -129,6 +129,8 @@ class Cameras:
         picture = self.recolour(self.relight(picture, rng.uniform(0, 0.3)), 1)
         if rng.random() < 0.25:
             picture = self.haze(picture, rng.uniform(0, 0.5))
+        if rng.random() < 0.3:
+            picture = self.saturate(picture)
         if rng.random() < grey:
             picture = self.grey(picture)
         optics = rng.random()
@@ -202,6 +204,14 @@ class Cameras:
             mixing = np.eye(3) + rng.uniform(-0.08, 0.2, (3, 3))
             picture = cv2.transform(picture, mixing / mixing.sum(axis=1, keepdims=True))
         return cv2.LUT(picture, curves.round().clip(0, 255).astype(np.uint8))
+
+    def saturate(self, picture: Bytes) -> Bytes:
+        """Vivid, as from film: blue is clipped in places, and can be brighter on a vessel than beside it."""
+        rng = self.rng
+        blue = np.array([rng.uniform(-0.2, 0.1), rng.uniform(-0.9, 0), rng.uniform(0.2, 1.2)])
+        typical = np.quantile(picture[::16, ::16].reshape(-1, 3), 0.6, axis=0)
+        matrix = np.vstack([np.eye(2, 4), [*blue, rng.uniform(-8, 16) - blue @ typical]])
+        return cv2.transform(picture, matrix)
 
     def haze(self, picture: Bytes, strength: float) -> Bytes:
         """A veil of scattered light, as from a cataract."""
