@@ -10,7 +10,7 @@ from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.retina import Retina
 from fabc_dask.imaging.relief import FLAT, relief
 from fabc_dask.imaging.vessel_types import CROSSING, VEIN
-from fabc_dask.networks.unet import Network
+from fabc_dask.networks.unet import UNet
 from fabc_dask.vessels.skeleton import follow, thin
 
 Bytes = NDArray[np.uint8]
@@ -23,11 +23,11 @@ CROSSING_LOG_ODDS = 1.0
 # A pixel of the small copy belongs to a vessel if this much of it, of 255, is covered.
 COVERED = 40
 INPUTS = 6
-# A later pass cannot tell higher log-odds from these.
+# The second pass cannot tell higher log-odds from these.
 SURE = 4
 
 
-def type_vessels(retina: Retina, vessels: NDArray[np.bool_], network: Network | None = None) -> Bytes | None:
+def type_vessels(retina: Retina, vessels: NDArray[np.bool_], network: UNet | None = None) -> Bytes | None:
     """`ARTERY`, `VEIN` or `CROSSING` at every pixel of `vessels`, a mask of the photograph's size.
 
     The mask may be any method's, or hand-drawn. A grey photograph gets None, since colour is the main sign.
@@ -63,13 +63,11 @@ def opinion(artery: Any, planes: Any) -> Any:
     return FLAT + 0.5 + (planes[..., -2] - FLAT) * (artery / SURE).clip(-1, 1)
 
 
-def type_log_odds(planes: Bytes, network: Network, passes: int = 2) -> Floats:
-    """Of artery and of crossing. Each pass sees the one before, and so carries a type further along."""
-    log_odds = network(np.asarray(cv2.flip(planes, -1), np.uint8))[:, ::-1, ::-1]
-    for _ in range(passes - 1):
-        planes[..., -1] = opinion(log_odds[0], planes)
-        log_odds = network(planes)
-    return log_odds
+def type_log_odds(planes: Bytes, network: UNet) -> Floats:
+    """Of artery and of crossing. The second pass sees the first, and so carries a type further along."""
+    first = network(np.asarray(cv2.flip(planes, -1), np.uint8))[0, ::-1, ::-1]
+    planes[..., -1] = opinion(first, planes)
+    return network(planes)
 
 
 def _segment_types(log_odds: Floats, vessels: NDArray[np.bool_]) -> Floats:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.retina import DIAMETER, Point, Retina
 from fabc_dask.imaging.relief import relief
-from fabc_dask.networks.unet import Network
+from fabc_dask.networks.unet import UNet
 
 # The network sees a square of SIZE pixels, which should be about SPAN discs across.
 SIZE, SPAN = 128, 2
@@ -42,7 +42,7 @@ class Disc(NamedTuple):
         return mask.view(bool)
 
 
-def outline_disc(retina: Retina, near: Point | None, network: Network | None = None) -> Disc | None:
+def outline_disc(retina: Retina, near: Point | None, network: UNet | None = None) -> Disc | None:
     """The disc that is `near` a place in the photograph, as `find_landmarks` gives it, or None if unsure.
 
     The network draws a disc wherever it is pointed, so it cannot say alone that there is none.

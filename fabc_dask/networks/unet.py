@@ -1,6 +1,6 @@
 """Run a U-Net in 8-bit integers. Their sums are exact, so an output does not depend on the tiling."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,6 @@ from fabc_dask.networks.layout import HIDDEN_STEP, LARGEST_WEIGHT, OUTPUT_STEP, 
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
-# Gives the (output, H, W) log-odds of (H, W, input) bytes.
-Network = Callable[[Bytes], Floats]
 
 PARTS = ("kernel", "step", "bias")
 

@@ -5,9 +5,11 @@ from functools import partial
 import cv2
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional
 
+from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.artery_vein import INPUTS, opinion, type_log_odds, with_vessels
 from fabc_dask.imaging.relief import FLAT, relief
 from fabc_dask.methods.unet.method import shipped_network
@@ -17,17 +19,15 @@ from fabc_dask.rebuild import mixture
 from fabc_dask.rebuild.cameras import Cameras, crops, lesion_layers, smooth_noise, turned, with_other_rim
 from fabc_dask.rebuild.data import Bytes, Labelled, Sets
 from fabc_dask.rebuild.fitting import Batch, Run, fit
-from fabc_dask.rebuild.teachers import Teachers, chance
 from fabc_dask.rebuild.trainable import Trainable
 
 # HRF's third class also holds vessels of unknown type, so it cannot teach crossings.
 WITHOUT_CROSSINGS = "hrf"
-TEACHERS_PASSES = 3
+FIRST_PASSES = 0.35
 
 
 class Recipe(mixture.Recipe):
-    passes: int
-    # The shares of the examples that show only the mask in patches, and whose earlier pass is made wrong in
+    # The shares of the examples that show only the mask in patches, and whose first pass is made wrong in
     # patches. Both teach that a type goes on along a vessel.
     blinded: float
     misled: float
@@ -53,39 +53,35 @@ def loss(scores: Tensor, labels: Tensor, has_crossings: Tensor) -> Tensor:
 def _patches(planes: Tensor, share: float) -> Tensor:
     """(N, H, W) noise from -1 to 1. It is 1 but for some patches, in a `share` of the examples."""
     count, height, width, _ = planes.shape
-    coarse = torch.randn(count, 1, height // 48 + 2, width // 48 + 2, device=planes.device)
-    spared = torch.rand(count, 1, 1, 1, device=planes.device) > share
+    coarse = torch.randn(count, 1, height // 48 + 2, width // 48 + 2)
+    spared = torch.rand(count, 1, 1, 1) > share
     return functional.interpolate(4 * coarse + 3 + 99 * spared, (height, width), mode="bilinear")[:, 0].clamp(
         -1, 1
     )
 
 
 @torch.no_grad()
-def after_earlier_passes(network: Trainable, recipe: Recipe, planes: Tensor) -> Tensor:
+def after_first_pass(network: Trainable, recipe: Recipe, planes: Tensor) -> Tensor:
     """The examples with the network's own opinion of them, but for some that are to be a first pass."""
     planes = planes.clone()
     seen = _patches(planes, recipe.blinded).clamp(min=0)[..., None]
     planes[..., :3] = FLAT + 0.5 + (planes[..., :3].float() - FLAT) * seen
-    for earlier in range(recipe.passes - 1):
-        axes = (1, 2)[earlier % 2 :]
-        artery = network.eval()(planes.flip(axes))[:, 0].flip(axes) * _patches(planes, recipe.misled)
-        later = torch.rand(len(planes), 1, 1, device=planes.device) > 0.35
-        planes[..., -1] = opinion(artery * later, planes)
+    artery = network.eval()(planes.flip(1, 2))[:, 0].flip(1, 2) * _patches(planes, recipe.misled)
+    planes[..., -1] = opinion(artery * (torch.rand(len(planes), 1, 1) > FIRST_PASSES), planes)
     return planes
 
 
 def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
-    teachers, style = Teachers.named(recipe.teachers, run), STYLES[None]
-    vessels = Teachers([shipped_network().mixed([style.mixture], style.offset).weights], run.device)
+    vessels = shipped_network().mixed([STYLES[None].mixture], STYLES[None].offset)
 
     def with_own_mask(name: str, eye: Labelled) -> list[Labelled]:
-        """With the vessels that the shipped network draws, and also with an observer's, if there are any."""
+        """With the shipped network's vessels, and also an observer's. Other sets are model-labelled."""
         (drawn,) = vessels(relief(eye.photograph, eye.fov))
-        coverage = cv2.convertScaleAbs(chance(3 * drawn) * eye.fov, alpha=255)
+        coverage = cv2.convertScaleAbs(expit(3 * drawn) * eye.fov, alpha=255)
         if name in OUTPUTS:
             return [eye, eye._replace(labels=np.dstack([eye.labels[..., :3], coverage]))]
         planes = with_vessels(eye.photograph, eye.fov, coverage)
-        artery, crossing = chance(type_log_odds(planes, teachers, TEACHERS_PASSES))
+        artery, crossing = expit(type_log_odds(planes, shipped.unet("artery_vein")))
         single = coverage * (1 - crossing)
         labels = np.dstack([single * artery, single * (1 - artery), coverage * crossing, coverage])
         return [eye._replace(labels=cv2.convertScaleAbs(labels))]
@@ -101,5 +97,5 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
         return *crops(planes, eye, recipe.crop, count, rng), np.full(count, name != WITHOUT_CROSSINGS)
 
     network = Trainable(Layout(INPUTS, recipe.widths, 2), recipe.seed)
-    fit(network, recipe, draw, loss, run, partial(after_earlier_passes, network, recipe))
+    fit(network, recipe, draw, loss, run, partial(after_first_pass, network, recipe))
     return network.weights()

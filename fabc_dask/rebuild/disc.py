@@ -1,23 +1,19 @@
 """The network that outlines the optic disc in a square around it."""
 
 import math
-from pathlib import Path
 
 import cv2
 import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from fabc_dask.anatomy.disc import SIZE, SPAN, outline_disc
-from fabc_dask.anatomy.landmarks import find_landmarks
-from fabc_dask.anatomy.retina import Retina
+from fabc_dask.anatomy.disc import SIZE, SPAN
 from fabc_dask.imaging.fov import fov_diameter
 from fabc_dask.imaging.relief import relief
 from fabc_dask.networks.layout import Layout
 from fabc_dask.rebuild.cameras import BLOTCH_COLOURS, Cameras, lesion_layers, smooth_noise
-from fabc_dask.rebuild.data import Labelled, Sets, labelled
+from fabc_dask.rebuild.data import Labelled, Sets
 from fabc_dask.rebuild.fitting import Batch, Run, Schedule, fit
-from fabc_dask.rebuild.teachers import Teachers
 from fabc_dask.rebuild.trainable import Trainable
 
 # The disc's diameter in the copies that are kept: a little more than the network sees.
@@ -27,10 +23,6 @@ KEPT_DISC = 1.2 * SIZE / SPAN
 class Recipe(Schedule):
     sets: tuple[str, ...]
     drawn_lesions: int
-    # The recipes of wider networks, the sets that they outline, and their share of the examples.
-    teachers: tuple[str, ...] = ()
-    unlabelled: tuple[str, ...] = ()
-    unlabelled_share: float = 0
 
 
 def _kept(eye: Labelled) -> tuple[Labelled, np.ndarray]:
@@ -38,13 +30,6 @@ def _kept(eye: Labelled) -> tuple[Labelled, np.ndarray]:
     diameter = 2 * math.sqrt(np.count_nonzero(eye.labels) / math.pi)
     eye = eye.at(fov_diameter(eye.fov) * KEPT_DISC / diameter)
     return eye, np.argwhere(eye.labels[..., 0] > 127).mean(axis=0)[::-1]
-
-
-def _model_labelled(path: Path, teacher: Teachers) -> Labelled | None:
-    eye = labelled(path)
-    retina = Retina.of(eye.photograph, eye.fov)
-    disc = outline_disc(retina, find_landmarks(retina).disc, teacher)
-    return disc and eye._replace(labels=disc.mask(eye.fov.shape)[..., None] * np.uint8(255))
 
 
 def _with_atrophy(picture: np.ndarray, disc: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -65,13 +50,9 @@ def loss(outputs: Tensor, disc: Tensor) -> Tensor:
 def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
     eyes = run.map(_kept, (eye for name in recipe.sets for eye in sets.with_masks(name, "disc")))
     lesions = lesion_layers(sets, recipe.drawn_lesions, run.map)
-    teachers = Teachers.named(recipe.teachers, run)
-    paths = [path for name in recipe.unlabelled for path in sets.paths(name)]
-    taught = run.map(_kept, filter(None, run.map(lambda path: _model_labelled(path, teachers), paths)))
 
     def draw(rng: np.random.Generator) -> Batch:
-        group = taught if rng.random() < recipe.unlabelled_share else eyes
-        eye, centre = group[rng.integers(len(group))]
+        eye, centre = eyes[rng.integers(len(eyes))]
         # Most squares are as the last pass cuts them, and the others as the first may.
         span, error = (SPAN * rng.uniform(0.88, 1.14), 3) if rng.random() < 0.65 else (rng.uniform(1.2, 4), 8)
         turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), SIZE / (span * KEPT_DISC))[:, :2]

@@ -17,7 +17,7 @@ from fabc_dask.sources.decode.photograph import read_photograph
 from fabc_dask.store.dataset import pixel_digest
 from fabc_dask.store.models import model_bytes
 
-# Where each teacher's recipe names its sets, which are those that observers labelled.
+# Where each recipe names its sets.
 _SETS = {"vessels": "shares", "artery_vein": "shares", "disc": "sets"}
 
 
@@ -31,9 +31,7 @@ def roster(recipes: Path, data: Path) -> dict[str, list[TrainingImage]]:
             for path in Sets(data).paths(name)
         ]
 
-    settings = {
-        network: tomllib.loads((recipes / f"{network}_teacher.toml").read_text()) for network in _SETS
-    }
+    settings = {network: tomllib.loads((recipes / f"{network}.toml").read_text()) for network in _SETS}
     return {
         network: [image for name in settings[network][key] for image in images(name)]
         for network, key in _SETS.items()
