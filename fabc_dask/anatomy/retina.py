@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fabc_dask.imaging.fov import fov_diameter, shows_two_fields
-from fabc_dask.imaging.scale import Window
+from fabc_dask.imaging.scale import Scaled, Window
 
 DIAMETER = 640
 
@@ -36,12 +36,18 @@ class Retina(NamedTuple):
         diameter: float | None = None,
         *,
         bright_vessels: bool = False,
+        scaled: Scaled | None = None,
     ) -> Retina:
-        """From (H, W, 3) RGB bytes, their (H, W) field of view, and its diameter if that is known already."""
-        window = Window.around(fov, diameter or fov_diameter(fov), DIAMETER)
-        small = window.to_working(photograph)
-        inside, two_fields = window.coverage(fov) > 0.5, shows_two_fields(photograph)
-        return cls(255 - small if bright_vessels else small, inside, window, two_fields)
+        """From (H, W, 3) RGB bytes and their (H, W) field of view.
+
+        Its `diameter`, and a copy that a model has `scaled`, save work where they are known already.
+        """
+        diameter = diameter or fov_diameter(fov)
+        window = Window.around(fov, diameter, DIAMETER)
+        if scaled is None or scaled.window != window:
+            scaled = Scaled.of(photograph, fov, window, diameter)
+        small = 255 - scaled.photograph if bright_vessels else scaled.photograph
+        return cls(small, scaled.fov, window, shows_two_fields(photograph))
 
     @property
     def is_grey(self) -> bool:

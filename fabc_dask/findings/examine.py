@@ -11,6 +11,7 @@ from fabc_dask.anatomy.retina import Retina
 from fabc_dask.findings.anatomy import Anatomy, read_anatomy
 from fabc_dask.findings.measurements import Measurements, not_measured, tabulate
 from fabc_dask.imaging.fov import find_fov, fov_diameter
+from fabc_dask.imaging.scale import Scaled
 from fabc_dask.methods.model import Segmentation
 from fabc_dask.vessels.graph import Circle, vessel_graph
 from fabc_dask.vessels.survey import Survey
@@ -24,6 +25,7 @@ class Found(NamedTuple):
     mask: Mask
     fov: Mask
     fov_diameter: float
+    scaled: Scaled | None = None
 
 
 class Findings(NamedTuple):
@@ -50,7 +52,7 @@ def examine(
 ) -> Findings:
     """Judge a photograph, find its anatomy around a mask, and measure that unless it is ungradable."""
     fov, diameter = found.fov, found.fov_diameter
-    retina = Retina.of(photograph, fov, diameter, bright_vessels=bright_vessels)
+    retina = Retina.of(photograph, fov, diameter, bright_vessels=bright_vessels, scaled=found.scaled)
     quality = judge(retina)
     anatomy = Anatomy(found.mask) if NOT_FUNDUS in quality.reasons else read_anatomy(retina, found.mask)
     if quality.grade == UNGRADABLE:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -61,6 +62,21 @@ class Window:
         whole = np.full(self.frame, fill, cropped.dtype)
         self.crop(whole)[:] = cropped
         return whole
+
+
+class Scaled(NamedTuple):
+    """A photograph and its field of view in a `window`, at a working scale, and the diameter that it had."""
+
+    photograph: NDArray[np.uint8]
+    fov: NDArray[np.bool_]
+    window: Window
+    diameter: float
+
+    @classmethod
+    def of(
+        cls, photograph: NDArray[np.uint8], fov: NDArray[np.bool_], window: Window, diameter: float
+    ) -> Scaled:
+        return cls(window.to_working(photograph), window.coverage(fov) > 0.5, window, diameter)
 
 
 def _resize(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

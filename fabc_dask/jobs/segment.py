@@ -186,7 +186,7 @@ class _Segment:
                 scored = self.model.segment(photograph, fov, bright_vessels=settings["bright_vessels"])
                 if settings["probabilities"]:
                     planes["probability"] = cv2.convertScaleAbs(scored.probability(), alpha=255)
-                found = Found(scored.mask, scored.fov, scored.fov_diameter)
+                found = Found(scored.mask, scored.fov, scored.fov_diameter, scored.scaled)
                 del scored  # Its scores take four bytes a pixel.
             else:
                 fov = find_fov(photograph) if fov is None else fov

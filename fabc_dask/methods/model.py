@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fabc_dask.errors import ImageError
 from fabc_dask.imaging.fov import find_fov, fov_diameter
-from fabc_dask.imaging.scale import Window
+from fabc_dask.imaging.scale import Scaled, Window
 from fabc_dask.methods.protocol import Floats, Mask, Method, Parameters, Prepared
 from fabc_dask.methods.tiles import score_by_tile
 
@@ -32,20 +32,18 @@ class Working(NamedTuple):
 
 def rescale(
     photograph: NDArray[np.uint8], fov: Mask, parameters: Parameters, *, whole_frame: bool = False
-) -> tuple[NDArray[np.uint8], Mask, Window, float]:
-    """The photograph and its field of view at a working scale, their window, and the diameter they had.
-
-    With `whole_frame`, they are neither cropped nor rescaled.
-    """
+) -> Scaled:
+    """At the working scale of `parameters`, or with `whole_frame`, neither cropped nor rescaled."""
     diameter = fov_diameter(fov)
     if whole_frame:
         frame = (fov.shape[0], fov.shape[1])
-        return photograph, fov, Window(frame, 0, 0, *frame, frame), diameter
-    window = Window.around(fov, diameter, parameters.working_diameter(diameter))
-    scaled, scaled_fov = window.to_working(photograph), window.coverage(fov) > 0.5
-    if not scaled_fov.any():
+        return Scaled(photograph, fov, Window(frame, 0, 0, *frame, frame), diameter)
+    scaled = Scaled.of(
+        photograph, fov, Window.around(fov, diameter, parameters.working_diameter(diameter)), diameter
+    )
+    if not scaled.fov.any():
         raise ImageError("the field of view is too thin to hold vessels")
-    return scaled, scaled_fov, window, diameter
+    return scaled
 
 
 def to_working(
@@ -56,18 +54,24 @@ def to_working(
     bright_vessels: bool = False,
     whole_frame: bool = False,
 ) -> Working:
-    scaled, scaled_fov, window, diameter = rescale(
-        photograph, fov, method.parameters, whole_frame=whole_frame
+    return _prepared(
+        method, rescale(photograph, fov, method.parameters, whole_frame=whole_frame), bright_vessels
     )
-    prepared = method.prepare(255 - scaled if bright_vessels else scaled, scaled_fov, diameter)
-    return Working(prepared, scaled_fov, window, diameter)
+
+
+def _prepared(method: Method, scaled: Scaled, bright_vessels: bool) -> Working:
+    photograph, fov, window, diameter = scaled
+    prepared = method.prepare(255 - photograph if bright_vessels else photograph, fov, diameter)
+    return Working(prepared, fov, window, diameter)
 
 
 class Segmentation:
     """The vessels of one photograph, at its own size."""
 
-    def __init__(self, method: Method, working: Working, score: Floats, fov: Mask) -> None:
-        self.fov, self.fov_diameter = fov, working.fov_diameter
+    def __init__(
+        self, method: Method, working: Working, score: Floats, fov: Mask, scaled: Scaled | None = None
+    ) -> None:
+        self.fov, self.fov_diameter, self.scaled = fov, working.fov_diameter, scaled
         self._window, self._score = working.window, working.window.to_photograph(score)
         self.mask: Mask = self._window.uncrop(method.finish(self._score, self._window.crop(fov)))
 
@@ -124,8 +128,9 @@ class Model:
     ) -> Segmentation:
         """Segment an 8-bit RGB photograph in this thread. Without `fov`, the field of view is found."""
         fov = find_fov(photograph) if fov is None else fov
-        working = to_working(self.fitted, photograph, fov, bright_vessels=bright_vessels)
-        return Segmentation(self.fitted, working, score_by_tile(self.fitted, working.prepared), fov)
+        scaled = rescale(photograph, fov, self.fitted.parameters)
+        working = _prepared(self.fitted, scaled, bright_vessels)
+        return Segmentation(self.fitted, working, score_by_tile(self.fitted, working.prepared), fov, scaled)
 
     def __repr__(self) -> str:
         return (
