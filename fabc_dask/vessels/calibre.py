@@ -21,7 +21,7 @@ BACKGROUND = 0.45
 FAINTEST = 1.0  # Grey levels.
 LOPSIDED = 0.4  # One side's depth over the other's.
 # Blur adds a width to a vessel's own, as the sides of a right triangle add. Pixels alone add this much.
-PIXEL_BLUR = 0.9
+PIXEL_BLUR = 1.1
 # In focus, an edge rises over this share of a vessel's width. The rest of its ramp is blur, and adds so much.
 SHARP_RAMP, BLUR_PER_RAMP = 0.39, 0.92
 # A stray width is off by so many times the median error, and by this logarithm of a ratio.
