@@ -17,6 +17,8 @@ SIZE, FIELD = 192, 176
 NEAR = 8
 # A landmark is given if that chance reaches SURE somewhere, and the side if its log-odds reach SURE_SIDE.
 SURE, SURE_SIDE = 0.3, 0.7
+# The network knows upright eyes. A photograph lies on its side if only its transpose has a disc this sure.
+CERTAIN = 0.95
 # A photograph is centred on a landmark that is within this share of the field's diameter of its middle.
 CENTRED = 1 / 6
 
@@ -38,13 +40,16 @@ def find_landmarks(retina: Retina, network: UNet | None = None) -> Landmarks:
     if not inside.any():
         return Landmarks()
     planes = relief(picture, inside)
-    plain, mirrored = network(planes), network(planes[::-1, ::-1])[:, ::-1, ::-1]
-    chances = inside * (1 + (np.tanh(plain[:2] / 2) + np.tanh(mirrored[:2] / 2)) / 2) / 2
+    chances, right = _read(planes, inside, network)
+    is_sideways = False
+    if chances[0].max() < CERTAIN:
+        transposed, _ = _read(planes.swapaxes(0, 1), inside.T, network)
+        if is_sideways := bool(transposed[0].max() >= CERTAIN):
+            chances = transposed.swapaxes(1, 2)
     disc, fovea = (_peak(chance) for chance in chances)
     if disc is None and fovea is None:
         return Landmarks()
 
-    right = float((plain[2] - mirrored[2])[inside].mean()) / 2
     if disc is not None and fovea is not None:
         # A right eye's disc lies to the right of its fovea. That counts as much as both are sure.
         right += 6 * float(chances.max(axis=(1, 2)).prod()) * (disc - fovea)[0] / (math.dist(disc, fovea) + 1)
@@ -59,9 +64,15 @@ def find_landmarks(retina: Retina, network: UNet | None = None) -> Landmarks:
         return None if at is None else Point(*retina.to_photograph(at * step + centre).tolist())
 
     side: Literal["left", "right"] = "right" if right > 0 else "left"
-    return Landmarks(
-        in_photograph(disc), in_photograph(fovea), side if abs(right) >= SURE_SIDE else None, centring
-    )
+    has_side = abs(right) >= SURE_SIDE and not is_sideways
+    return Landmarks(in_photograph(disc), in_photograph(fovea), side if has_side else None, centring)
+
+
+def _read(planes: NDArray[np.uint8], inside: NDArray[np.bool_], network: UNet) -> tuple[np.ndarray, float]:
+    """The chances of disc and fovea at each pixel, and the log-odds of a right eye."""
+    plain, mirrored = network(planes), network(planes[::-1, ::-1])[:, ::-1, ::-1]
+    chances = inside * (1 + (np.tanh(plain[:2] / 2) + np.tanh(mirrored[:2] / 2)) / 2) / 2
+    return chances, float((plain[2] - mirrored[2])[inside].mean()) / 2
 
 
 def _peak(chance: NDArray[np.floating]) -> np.ndarray | None:

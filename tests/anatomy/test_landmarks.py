@@ -24,6 +24,13 @@ def test_a_mirrored_eye_is_the_other_eye(eye):
     assert find_landmarks(retina(eye[:, ::-1])).side == "right"
 
 
+def test_an_eye_that_lies_on_its_side_has_landmarks_and_no_side(eye):
+    found = find_landmarks(retina(np.rot90(eye)))
+    assert math.dist(found.disc, (DISC[1], len(eye) - DISC[0])) < 15
+    assert math.dist(found.fovea, (FOVEA[1], len(eye) - FOVEA[0])) < 20
+    assert (found.side, found.centring) == (None, "macula")
+
+
 def test_positions_follow_the_photograph_when_it_is_enlarged_and_framed(eye):
     large = retina(np.pad(cv2.resize(eye, None, fx=3, fy=3), [(50, 0), (400, 200), (0, 0)]))
     small = retina(eye)
