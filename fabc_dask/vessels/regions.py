@@ -59,10 +59,11 @@ def regions(disc: Circle | None, fovea: complex | None) -> dict[str, Ring | Rect
     }
     if fovea is not None:
         axis = fovea - disc.centre
-        up = TEMPORAL * axis * (-1j if axis.real > 0 else 1j)
         found["macula"] = Ring(fovea, 0, MACULA * abs(axis))
-        found["superior_temporal"] = Rectangle(disc.centre, axis, up)
-        found["inferior_temporal"] = Rectangle(disc.centre, axis, -up)
+        if abs(axis.real) > abs(axis.imag):  # Nothing says which way is up in a photograph on its side.
+            up = TEMPORAL * axis * (-1j if axis.real > 0 else 1j)
+            found["superior_temporal"] = Rectangle(disc.centre, axis, up)
+            found["inferior_temporal"] = Rectangle(disc.centre, axis, -up)
     return found
 
 
