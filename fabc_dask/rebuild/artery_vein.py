@@ -55,9 +55,8 @@ def _patches(planes: Tensor, share: float) -> Tensor:
     count, height, width, _ = planes.shape
     coarse = torch.randn(count, 1, height // 48 + 2, width // 48 + 2)
     spared = torch.rand(count, 1, 1, 1) > share
-    return functional.interpolate(4 * coarse + 3 + 99 * spared, (height, width), mode="bilinear")[:, 0].clamp(
-        -1, 1
-    )
+    fine = functional.interpolate(4 * coarse + 3 + 99 * spared, (height, width), mode="bilinear")
+    return fine[:, 0].clamp(-1, 1)
 
 
 @torch.no_grad()

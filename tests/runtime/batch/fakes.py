@@ -59,7 +59,11 @@ class FakeModel:
         fov = np.ones(green.shape, bool) if fov is None else fov
         mask = ((green < 100) != bright_vessels) & fov
         return SimpleNamespace(
-            mask=mask, fov=fov, fov_diameter=1.0 * len(green), probability=lambda: green / np.float32(255)
+            mask=mask,
+            fov=fov,
+            scaled=None,
+            fov_diameter=1.0 * len(green),
+            probability=lambda: green / np.float32(255),
         )
 
 
