@@ -21,15 +21,6 @@ if TYPE_CHECKING:
     from fabc_dask.scoring.subjects import Cohort
 
 
-class Working(NamedTuple):
-    """A photograph prepared at a method's working scale."""
-
-    prepared: Prepared
-    fov: Mask
-    window: Window
-    fov_diameter: float
-
-
 def rescale(
     photograph: NDArray[np.uint8], fov: Mask, parameters: Parameters, *, whole_frame: bool = False
 ) -> Scaled:
@@ -46,33 +37,17 @@ def rescale(
     return scaled
 
 
-def to_working(
-    method: Method,
-    photograph: NDArray[np.uint8],
-    fov: Mask,
-    *,
-    bright_vessels: bool = False,
-    whole_frame: bool = False,
-) -> Working:
-    return _prepared(
-        method, rescale(photograph, fov, method.parameters, whole_frame=whole_frame), bright_vessels
-    )
-
-
-def _prepared(method: Method, scaled: Scaled, bright_vessels: bool) -> Working:
-    photograph, fov, window, diameter = scaled
-    prepared = method.prepare(255 - photograph if bright_vessels else photograph, fov, diameter)
-    return Working(prepared, fov, window, diameter)
+def prepare(method: Method, scaled: Scaled, *, bright_vessels: bool = False) -> Prepared:
+    photograph = 255 - scaled.photograph if bright_vessels else scaled.photograph
+    return method.prepare(photograph, scaled.fov, scaled.diameter)
 
 
 class Segmentation:
-    """The vessels of one photograph, at its own size."""
+    """The vessels of one photograph, at its own size, from the `score` of its `scaled` copy."""
 
-    def __init__(
-        self, method: Method, working: Working, score: Floats, fov: Mask, scaled: Scaled | None = None
-    ) -> None:
-        self.fov, self.fov_diameter, self.scaled = fov, working.fov_diameter, scaled
-        self._window, self._score = working.window, working.window.to_photograph(score)
+    def __init__(self, method: Method, scaled: Scaled, score: Floats, fov: Mask) -> None:
+        self.fov, self.fov_diameter, self.scaled = fov, scaled.diameter, scaled
+        self._window, self._score = scaled.window, scaled.window.to_photograph(score)
         self.mask: Mask = self._window.uncrop(method.finish(self._score, self._window.crop(fov)))
 
     def score(self) -> Floats:
@@ -129,8 +104,8 @@ class Model:
         """Segment an 8-bit RGB photograph in this thread. Without `fov`, the field of view is found."""
         fov = find_fov(photograph) if fov is None else fov
         scaled = rescale(photograph, fov, self.fitted.parameters)
-        working = _prepared(self.fitted, scaled, bright_vessels)
-        return Segmentation(self.fitted, working, score_by_tile(self.fitted, working.prepared), fov, scaled)
+        prepared = prepare(self.fitted, scaled, bright_vessels=bright_vessels)
+        return Segmentation(self.fitted, scaled, score_by_tile(self.fitted, prepared), fov)
 
     def __repr__(self) -> str:
         return (

@@ -12,8 +12,8 @@ from torch.nn import functional
 from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.artery_vein import INPUTS, opinion, type_log_odds, with_vessels
 from fabc_dask.imaging.relief import FLAT, relief
-from fabc_dask.methods.unet.method import shipped_network
-from fabc_dask.methods.unet.styles import OUTPUTS, STYLES
+from fabc_dask.methods.unet.method import consensus_network
+from fabc_dask.methods.unet.styles import OUTPUTS
 from fabc_dask.networks.layout import Layout
 from fabc_dask.rebuild import mixture
 from fabc_dask.rebuild.cameras import Cameras, crops, lesion_layers, smooth_noise, turned, with_other_rim
@@ -71,7 +71,7 @@ def after_first_pass(network: Trainable, recipe: Recipe, planes: Tensor) -> Tens
 
 
 def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
-    vessels = shipped_network().mixed([STYLES[None].mixture], STYLES[None].offset)
+    vessels = consensus_network()
 
     def with_own_mask(name: str, eye: Labelled) -> list[Labelled]:
         """With the shipped network's vessels, and also an observer's. Other sets are model-labelled."""

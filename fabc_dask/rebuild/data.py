@@ -14,7 +14,7 @@ from PIL import Image
 from fabc_dask.anatomy.retina import Retina
 from fabc_dask.errors import FabcError
 from fabc_dask.imaging.fov import find_fov, fov_diameter
-from fabc_dask.imaging.scale import Window
+from fabc_dask.imaging.scale import Scaled, Window
 
 # Of uint8, which OpenCV's annotations do not keep track of.
 Bytes = np.ndarray
@@ -35,13 +35,10 @@ class Labelled(NamedTuple):
 
     def at_each(self, diameters: Iterable[float]) -> list[Labelled]:
         own = fov_diameter(self.fov)
+        windows = [Window.around(self.fov, own, diameter) for diameter in diameters]
         return [
-            Labelled(
-                window.to_working(self.photograph),
-                window.coverage(self.fov) > 0.5,
-                window.to_working(self.labels).reshape(*window.shape, -1),
-            )
-            for window in (Window.around(self.fov, own, diameter) for diameter in diameters)
+            Labelled(picture, fov, window.to_working(self.labels).reshape(*window.shape, -1))
+            for picture, fov, window, _ in (Scaled.of(*self[:2], window, own) for window in windows)
         ]
 
 

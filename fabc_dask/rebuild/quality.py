@@ -18,8 +18,7 @@ from safetensors.numpy import load_file
 from fabc_dask.anatomy.quality import ARTEFACT, BLUR, FAULTS, LITTLE_RETINA, describe
 from fabc_dask.anatomy.retina import Retina
 from fabc_dask.imaging.relief import relief
-from fabc_dask.methods.unet.method import shipped_network
-from fabc_dask.methods.unet.styles import STYLES
+from fabc_dask.methods.unet.method import consensus_network
 from fabc_dask.networks.mobilenet import describer, folded
 from fabc_dask.networks.unet import UNet
 from fabc_dask.rebuild.cameras import Cameras, lesion_layers
@@ -218,7 +217,7 @@ def imagenet_trunk(source: str) -> dict[str, np.ndarray]:
 
 def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
     trunk, lesions = imagenet_trunk(recipe.trunk), lesion_layers(sets, recipe.drawn_lesions, run.map)
-    network, vessels = describer(trunk), shipped_network().mixed([STYLES[None].mixture], STYLES[None].offset)
+    network, vessels = describer(trunk), consensus_network()
 
     def described(numbered: tuple[int, Source]) -> list[tuple[np.ndarray, tuple[float, ...]]]:
         number, source = numbered

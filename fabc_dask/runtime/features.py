@@ -57,13 +57,13 @@ class _Writing(ImageWork):
     tile_side = TILE_SIDE
 
     def load(self, method: Method) -> Loaded:
-        from fabc_dask.methods.model import to_working
+        from fabc_dask.methods.model import prepare, rescale
 
         parts = self.row["parts"]
         shape = (parts["height"], parts["width"])
         photograph, fov = (each.read(self.claim.folder, shape, parts["slot"]) for each in (PHOTOGRAPH, FOV))
-        working = to_working(method, photograph, fov, whole_frame=self.kind.fov_diameter is None)
-        return Loaded(working.prepared, dict(zip(self.kind.axes, working.fov.shape, strict=True)))
+        scaled = rescale(photograph, fov, method.parameters, whole_frame=self.kind.fov_diameter is None)
+        return Loaded(prepare(method, scaled), dict(zip(self.kind.axes, scaled.fov.shape, strict=True)))
 
     def reduce(self, method: Delayed, context: Delayed, stack: da.Array) -> Delayed:
         import dask

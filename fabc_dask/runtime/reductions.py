@@ -12,7 +12,8 @@ import xarray as xr
 
 from fabc_dask.boosting.shards import Samples
 from fabc_dask.errors import FabcError
-from fabc_dask.methods.model import Segmentation, Working, rescale, to_working
+from fabc_dask.imaging.scale import Scaled
+from fabc_dask.methods.model import Segmentation, prepare, rescale
 from fabc_dask.methods.protocol import Chooser, Draw, Floats, Mask, Method, Prepared
 from fabc_dask.runtime.images import reading
 from fabc_dask.runtime.tiles import ImageWork, Loaded, reduce_tiles
@@ -38,13 +39,11 @@ class Sampling(ImageWork):
         # Features that could have been stored for the whole frame are computed for it, to be the same.
         whole_frame = OWN_SIZE.fit(method)
         with reading(self.image) as (photograph, fov, labels):
-            scaled, fov, window, diameter = rescale(
-                photograph, fov, method.parameters, whole_frame=whole_frame
-            )
-            nothing = Prepared(np.empty((0, *fov.shape), np.float32))
-            prepared = nothing if self.stored else method.prepare(scaled, fov, diameter)
-        vessels = window.coverage(np.asarray(labels[0]))
-        return Loaded(prepared, self.choose(self.position, fov, vessels, np.random.default_rng(self.seed)))
+            scaled = rescale(photograph, fov, method.parameters, whole_frame=whole_frame)
+            nothing = Prepared(np.empty((0, *scaled.fov.shape), np.float32))
+            prepared = nothing if self.stored else prepare(method, scaled)
+        vessels, rng = scaled.window.coverage(np.asarray(labels[0])), np.random.default_rng(self.seed)
+        return Loaded(prepared, self.choose(self.position, scaled.fov, vessels, rng))
 
     def stack(self, method: Method, on_workers: Delayed, loaded: Delayed, shape: tuple[int, ...]) -> da.Array:
         if self.stored is None:
@@ -86,8 +85,9 @@ class Scoring(ImageWork):
 
     def load(self, method: Method) -> Loaded:
         with reading(self.image) as (photograph, fov, labels):
-            working = to_working(method, photograph, fov)
-        return Loaded(working.prepared, (working, fov, [*labels, None][:2]))
+            scaled = rescale(photograph, fov, method.parameters)
+            prepared = prepare(method, scaled)
+        return Loaded(prepared, (scaled, fov, [*labels, None][:2]))
 
     def reduce(self, method: Delayed, context: Delayed, stack: da.Array) -> Delayed:
         scores = reduce_tiles(_score, stack, method=method)
@@ -99,8 +99,8 @@ def _score(tile: Floats, top: int, left: int, method: Method) -> Floats:
 
 
 def _assess(
-    method: Method, context: tuple[Working, Mask, list[Any]], scores: np.ndarray, with_mask: bool
+    method: Method, context: tuple[Scaled, Mask, list[Any]], scores: np.ndarray, with_mask: bool
 ) -> tuple[Assessment, Mask | None]:
-    working, fov, (truth, second) = context
-    found = Segmentation(method, working, np.block(scores[0].tolist()), fov)
+    scaled, fov, (truth, second) = context
+    found = Segmentation(method, scaled, np.block(scores[0].tolist()), fov)
     return assess(found.score(), found.mask, fov, truth, second), found.mask if with_mask else None

@@ -16,7 +16,7 @@ from fabc_dask import (
     train,
 )
 from fabc_dask.methods.fabc import Fabc
-from fabc_dask.methods.model import to_working
+from fabc_dask.methods.model import prepare, rescale
 from fabc_dask.methods.registry import make_method
 from fabc_dask.methods.tiles import mirror
 from fabc_dask.store.dataset import read_image
@@ -60,7 +60,7 @@ def two_eyes(tmp_path_factory, client):
 
 def test_features_at_the_working_scale_are_those_that_fabc_sees(two_eyes):
     image, method = open_dataset(two_eyes[1]).isel(image=0), make_method("fabc", {})
-    planes, constants = to_working(method, *read_image(image)[:2]).prepared
+    planes, constants = prepare(method, rescale(*read_image(image)[:2], method.parameters))
     expected = method.features(mirror(planes, *[(method.halo,) * 2] * 2), constants)
     assert image["has_working_features"]
     np.testing.assert_array_equal(image["working_features"], expected)

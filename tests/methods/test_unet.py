@@ -8,7 +8,7 @@ from skimage import data as pictures
 import fabc_dask
 from fabc_dask.errors import FabcError
 from fabc_dask.methods import tiles
-from fabc_dask.methods.model import to_working
+from fabc_dask.methods.model import prepare, rescale
 from fabc_dask.methods.registry import make_method
 from fabc_dask.methods.unet import method
 from fabc_dask.methods.unet.method import in_style
@@ -42,7 +42,7 @@ def adapted(eyes, client):
 def test_the_feature_stack_does_not_depend_on_the_tiling(style, monkeypatch):
     unet = make_method("unet", {"fov_diameter": 150, "style": style})
     photograph, _, fov = draw_eye()
-    planes = to_working(unet, photograph, fov).prepared.planes
+    planes = prepare(unet, rescale(photograph, fov, unet.parameters)).planes
     weights = np.random.default_rng(0).integers(1, 9, (len(unet.feature_names), 1, 1))
 
     def joined():

@@ -15,7 +15,7 @@ from fabc_dask.boosting.shards import Samples, bin_samples
 from fabc_dask.features.patches import PatchSampler, pack_corners
 from fabc_dask.imaging.augment import vary
 from fabc_dask.imaging.fov import fov_diameter
-from fabc_dask.imaging.scale import Window
+from fabc_dask.imaging.scale import Scaled, Window
 from fabc_dask.methods.cascade.planes import (
     LABELS,
     LAST_HALO,
@@ -117,11 +117,8 @@ def _views(
         posing = not plain and rng.random() < POSING_SHARE
         pretended = np.exp(rng.uniform(*np.log(POSED_DIAMETERS))) if posing else diameter
         window = Window.around(fov, diameter, parameters.working_diameter(pretended) * zoom)
-        picture, inside, vessels = (
-            window.to_working(photograph),
-            window.coverage(fov) > 0.5,
-            window.coverage(label),
-        )
+        picture, inside, *_ = Scaled.of(photograph, fov, window, diameter)
+        vessels = window.coverage(label)
         yield picture if plain else vary(picture, inside, vessels, rng), inside, vessels, pretended
 
 

@@ -158,6 +158,11 @@ def shipped_network() -> UNet:
         return UNet(dict(arrays))
 
 
+def consensus_network() -> UNet:
+    """The shipped network with one output, in the default style."""
+    return shipped_network().mixed([STYLES[None].mixture], STYLES[None].offset)
+
+
 def in_style(model: Model, style: str | None) -> Model:
     """`model`, drawing as the observers of `drive`, `chase` or `hrf` did. None leaves any model as it is."""
     if style is None:
