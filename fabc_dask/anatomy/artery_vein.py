@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.retina import Retina
 from fabc_dask.imaging.relief import FLAT, relief
-from fabc_dask.imaging.vessel_types import CROSSING, VEIN
+from fabc_dask.imaging.vessel_types import ARTERY, CROSSING, VEIN
 from fabc_dask.networks.unet import UNet
 from fabc_dask.vessels.skeleton import follow, thin
 
@@ -19,7 +19,8 @@ Floats = NDArray[np.float32]
 # A pixel has its segment's type unless its own log-odds against that are this high, as where an artery
 # and a vein run side by side and the mask joins them.
 OVERRULING = 1.5
-CROSSING_LOG_ODDS = 1.0
+# A crossing has these log-odds, and covers fewer pixels of the small copy than this.
+CROSSING_LOG_ODDS, CROSSING_AREA = 1.0, 80
 # A pixel of the small copy belongs to a vessel if this much of it, of 255, is covered.
 COVERED = 40
 INPUTS = 6
@@ -37,9 +38,10 @@ def type_vessels(retina: Retina, vessels: NDArray[np.bool_], network: UNet | Non
     network, window = network or shipped.unet("artery_vein"), retina.window
     coverage = cv2.convertScaleAbs(window.coverage(vessels), alpha=255)
     artery, crossing = type_log_odds(with_vessels(retina.photograph, retina.fov, coverage), network)
-    artery += OVERRULING * _segment_types(artery, coverage > COVERED)
+    covered = coverage > COVERED
+    artery += OVERRULING * _segment_types(artery, covered)
     small = np.uint8(VEIN) - (artery > 0)
-    small[crossing > CROSSING_LOG_ODDS] = CROSSING
+    small.flat[_crossings((crossing > CROSSING_LOG_ODDS) & covered, small * covered)] = CROSSING
 
     # Vessels outside the window, which a hand-drawn mask may have, take the type at its edge.
     large = cv2.resize(small, (window.width, window.height), interpolation=cv2.INTER_NEAREST_EXACT)
@@ -82,3 +84,15 @@ def _segment_types(log_odds: Floats, vessels: NDArray[np.bool_]) -> Floats:
     types = np.where(paths.junctions, np.float32(0), types.reshape(skeleton.shape))[1:-1, 1:-1]
     # The nearest centreline outweighs the others.
     return np.sign(cv2.GaussianBlur(types, (17, 17), 1.5)) * vessels
+
+
+def _crossings(likely: NDArray[np.bool_], types: Bytes) -> NDArray[np.intp]:
+    """The flat positions of the patches of `likely` that are small, and in which an artery meets a vein.
+
+    On a new camera the network also suspects whole trunks, above all on the disc.
+    """
+    pixels = np.flatnonzero(likely)
+    patches = cv2.connectedComponents(likely.view(np.uint8))[1].ravel()[pixels]
+    artery, vein = (cv2.dilate((types == kind).view(np.uint8), np.ones((3, 3))) for kind in (ARTERY, VEIN))
+    meet = np.bincount(patches, (artery & vein).ravel()[pixels]) > 0
+    return pixels[(meet & (np.bincount(patches) < CROSSING_AREA))[patches]]

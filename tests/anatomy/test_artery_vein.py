@@ -50,3 +50,17 @@ def test_types_match_an_observers_on_a_hand_drawn_mask(data):
     artery, vein = read_types(data / "DRIVE-AV/training/av/22_training.png")
     types = type_vessels(read_retina(data / "DRIVE/training/images/22_training.tif"), artery | vein)
     assert np.mean(np.r_[types[artery] == ARTERY, types[vein] == VEIN]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("suspected", "is_crossing"),
+    [(np.s_[347:353, 347:353], True), (np.s_[347:353, 200:206], False), (np.s_[345:355, 250:450], False)],
+    ids=["where the two meet", "on one vessel", "along a trunk"],
+)
+def test_only_a_small_patch_between_an_artery_and_a_vein_is_a_crossing(eye, suspected, is_crossing):
+    view, (artery, vein, patch) = retina(eye), np.zeros((3, *eye.shape[:2]), bool)
+    artery[348:352, 100:600] = vein[100:600, 348:352] = patch[suspected] = True
+    log_odds = 8 * np.array([view.window.coverage(mask) for mask in (artery, patch)]) - 4
+    types = type_vessels(view, artery | vein, lambda planes: log_odds.copy())
+    assert (types == CROSSING).any() == is_crossing
+    assert (types[350, 150], types[150, 350]) == (ARTERY, VEIN)
