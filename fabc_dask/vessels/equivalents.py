@@ -23,8 +23,9 @@ CIRCLES = np.linspace(*ZONES["zone_b"], 21)
 MARGIN = 1
 # What a width counts that the photograph did not give. It decides only where next to none was measured.
 STAND_IN = 0.05
-# Two vessels that run as one look so many times as wide as either does in this ring, once they have parted.
-MERGED, PARTED = 1.4, (3, 4.5)
+# A trunk is at most so many times as wide as its course in this ring implies. If it looks wider, a neighbour
+# runs with it, and has parted from it there.
+TAPER, PARTED = 1.25, (3, 4.5)
 # A loose branch starts within so many of its trunk's widths, and that has at least this share of its width.
 BESIDE, HOST = 2.5, 0.9
 
@@ -60,11 +61,9 @@ class Trunks:
         self._met = (nearest[segments] <= CIRCLES[:, None]) & (furthest[segments] >= CIRCLES[:, None])
 
         calibres, trust = curves.medians(widths), np.where(measured, 1, STAND_IN)
-        orphans, hosts, gaps = _beside(graph, distances, calibres)
-        alike = graph.types[orphans] == graph.types[hosts]
-        self._shared = np.isin(np.arange(len(curves)), hosts[~alike & (gaps < 1)])
         # A branch that the mask leaves loose is no vessel of its own.
-        loose, parents = alike & (calibres[hosts] > HOST * calibres[orphans]), graph.parents.copy()
+        (orphans, hosts), parents = _beside(graph, distances, calibres), graph.parents.copy()
+        loose = (graph.types[orphans] == graph.types[hosts]) & (calibres[hosts] > HOST * calibres[orphans])
         parents[orphans[loose]] = hosts[loose]
         fed = np.isin(parents, segments) & (graph.types[parents] == graph.types)
         self._roots = segments.copy()
@@ -82,13 +81,10 @@ class Trunks:
         (inner, outer), calibres = ZONES[zone], np.full(len(self._graph.curves), np.nan)
         for root, (widths, trust, distances) in self._courses.items():
             nearness = np.interp(distances, (inner - MARGIN, inner, outer, outer + MARGIN), (0, 1, 1, 0))
+            further = _interquartile_mean(widths, trust * (distances > PARTED[0]) * (distances < PARTED[1]))
             calibres[root] = _interquartile_mean(widths, trust * nearness)
-            if self._shared[root]:
-                further = _interquartile_mean(
-                    widths, trust * (distances > PARTED[0]) * (distances < PARTED[1])
-                )
-                if calibres[root] > MERGED * further:
-                    calibres[root] = further
+            if calibres[root] > TAPER * further:
+                calibres[root] = TAPER * further
         return calibres
 
     def widest(self, calibres: Reals, kind: int) -> list[int]:
@@ -138,10 +134,10 @@ def _interquartile_mean(values: Reals, weights: Reals) -> float:
     )
 
 
-def _beside(graph: Graph, distances: Reals, calibres: Reals) -> tuple[Positions, Positions, Reals]:
+def _beside(graph: Graph, distances: Reals, calibres: Reals) -> tuple[Positions, Positions]:
     """Segments that nothing feeds and that start near zone B, each with one that passes their start.
 
-    Also how near that passes, in its own widths. The nearest pairs come last.
+    The nearest pairs come last.
     """
     curves = graph.curves
     first, last = distances[curves.ends].T
@@ -154,4 +150,4 @@ def _beside(graph: Graph, distances: Reals, calibres: Reals) -> tuple[Positions,
     gaps, orphans = np.abs(tips[orphan] - curves.points[point]) / calibres[hosts], orphans[orphan]
     pairs = np.flatnonzero((gaps < BESIDE) & (first[hosts] < first[orphans]))
     pairs = pairs[np.argsort(-gaps[pairs])]
-    return orphans[pairs], hosts[pairs], gaps[pairs]
+    return orphans[pairs], hosts[pairs]
