@@ -92,7 +92,7 @@ def _crossings(likely: NDArray[np.bool_], types: Bytes) -> NDArray[np.intp]:
     On a new camera the network also suspects whole trunks, above all on the disc.
     """
     pixels = np.flatnonzero(likely)
-    patches = cv2.connectedComponents(likely.view(np.uint8))[1].ravel()[pixels]
+    patches = cv2.connectedComponents(likely.view(np.uint8))[1].ravel()[pixels].astype(np.intp)
     artery, vein = (cv2.dilate((types == kind).view(np.uint8), np.ones((3, 3))) for kind in (ARTERY, VEIN))
-    meet = np.bincount(patches, (artery & vein).ravel()[pixels]) > 0
+    meet = np.bincount(patches, artery.flat[pixels] * vein.flat[pixels]) > 0
     return pixels[(meet & (np.bincount(patches) < CROSSING_AREA))[patches]]
