@@ -272,3 +272,14 @@ def test_a_branch_that_the_mask_leaves_loose_is_no_vessel_of_its_own():
     vein, branch = ([300 + 340j, 300 + 580j], 9, VEIN), ([400 + 286j, 520 + 200j], 7, ARTERY)
     summary, _ = measure(lines(*trunks, vein, branch), disc=(300, 300, 90))
     assert summary["zone_b_arteries"] == 3
+
+
+def test_a_trunk_counts_as_little_wider_than_its_branches_imply():
+    others = [(300 + 300j + np.array([30, 280]) * np.exp(1j * turn), 15, ARTERY) for turn in (2, 3, 4)]
+    trunk, vein = ([330 + 300j, 430 + 300j], 15, ARTERY), ([320 + 270j, 480 + 90j], 9, VEIN)
+    branches = [([430 + 300j, end], 7, ARTERY) for end in (580 + 220j, 580 + 380j)]
+    _, segments = measure(lines(*others, trunk, *branches, vein), disc=(300, 300, 90))
+    implied = 0.88 * np.sqrt(2) * segments["calibre_px"].min()
+    assert sorted(segments["zone_b_calibre_px"].dropna()) == pytest.approx(
+        [1.25 * implied, 17, 17, 17], rel=0.05
+    )
