@@ -18,7 +18,7 @@ Floats = NDArray[np.float32]
 
 # A pixel has its segment's type unless its own log-odds against that are this high, as where an artery
 # and a vein run side by side and the mask joins them.
-OVERRULING = 1.5
+OVERRULING = 0.75
 # A crossing has these log-odds, and covers fewer pixels of the small copy than this.
 CROSSING_LOG_ODDS, CROSSING_AREA = 1.0, 80
 # A pixel of the small copy belongs to a vessel if this much of it, of 255, is covered.
