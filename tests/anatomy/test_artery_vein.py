@@ -60,7 +60,8 @@ def test_types_match_an_observers_on_a_hand_drawn_mask(data):
 def test_only_a_small_patch_between_an_artery_and_a_vein_is_a_crossing(eye, suspected, is_crossing):
     view, (artery, vein, patch) = retina(eye), np.zeros((3, *eye.shape[:2]), bool)
     artery[348:352, 100:600] = vein[100:600, 348:352] = patch[suspected] = True
-    log_odds = 8 * np.array([view.window.coverage(mask) for mask in (artery, patch)]) - 4
+    cover = view.window.coverage
+    log_odds = 8 * np.array([cover(artery) - cover(vein), cover(patch) - 0.5])
     types = type_vessels(view, artery | vein, lambda planes: log_odds.copy())
     assert (types == CROSSING).any() == is_crossing
     assert (types[350, 150], types[150, 350]) == (ARTERY, VEIN)
