@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fabc_dask.anatomy import shipped
-from fabc_dask.anatomy.artery_vein import INPUTS, opinion, type_log_odds, with_vessels
+from fabc_dask.anatomy.artery_vein import INPUTS, opinion, with_vessels
 from fabc_dask.imaging.relief import FLAT, relief
 from fabc_dask.methods.unet.method import consensus_network
 from fabc_dask.methods.unet.styles import OUTPUTS
@@ -19,11 +19,13 @@ from fabc_dask.rebuild import mixture
 from fabc_dask.rebuild.cameras import Cameras, crops, lesion_layers, smooth_noise, turned, with_other_rim
 from fabc_dask.rebuild.data import Bytes, Labelled, Sets
 from fabc_dask.rebuild.fitting import Batch, Run, fit
+from fabc_dask.rebuild.teacher import averaged
 from fabc_dask.rebuild.trainable import Trainable
 
 # HRF's third class also holds vessels of unknown type, so it cannot teach crossings.
 WITHOUT_CROSSINGS = "hrf"
 FIRST_PASSES = 0.35
+TEACHERS_PASSES = 2
 
 
 class Recipe(mixture.Recipe):
@@ -80,7 +82,10 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
         if name in OUTPUTS:
             return [eye, eye._replace(labels=np.dstack([eye.labels[..., :3], coverage]))]
         planes = with_vessels(eye.photograph, eye.fov, coverage)
-        artery, crossing = expit(type_log_odds(planes, shipped.unet("artery_vein")))
+        for _ in range(TEACHERS_PASSES):
+            log_odds = averaged(shipped.unet("artery_vein"), planes)
+            planes[..., -1] = opinion(log_odds[0], planes)
+        artery, crossing = expit(log_odds)
         single = coverage * (1 - crossing)
         labels = np.dstack([single * artery, single * (1 - artery), coverage * crossing, coverage])
         return [eye._replace(labels=cv2.convertScaleAbs(labels))]

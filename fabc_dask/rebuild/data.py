@@ -21,6 +21,9 @@ Bytes = np.ndarray
 Mask = NDArray[np.bool_]
 Split = Literal["training", "test"]
 
+# The sets that a table lists.
+TABLES = {"idrid_centres": "IDRiD-centres/centres.csv", "deepdrid": "DeepDRiD/grades.csv"}
+
 
 class Labelled(NamedTuple):
     """A photograph, its field of view, and (H, W, label) planes from 0 to 255."""
@@ -128,6 +131,8 @@ class Sets(NamedTuple):
         return np.arange(count) % self.hold_out != 0 if self.hold_out else np.ones(count, bool)
 
     def paths(self, name: str) -> list[Path]:
+        if name in TABLES:
+            return [path for path, _ in self.rows(TABLES[name])]
         paths = photographs(self.root, name, "training")
         return [path for path, kept in zip(paths, self.kept(len(paths)), strict=True) if kept]
 

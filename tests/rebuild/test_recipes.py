@@ -98,3 +98,11 @@ def test_a_held_out_image_is_scored_and_never_trained_on(data):
     )
     assert scored
     assert not trained & scored
+
+
+@pytest.mark.parametrize("path", sorted(RECIPES.glob("*.toml")), ids=lambda path: path.stem)
+def test_every_set_that_a_recipe_names_has_photographs(path, data):
+    settings = tomllib.loads(path.read_text())
+    keys = ("shares", "sets", "unlabelled", "sound", "diseased")
+    counts = [len(Sets(data).paths(name)) for key in keys for name in settings.get(key, ())]
+    assert min(counts) > 0
