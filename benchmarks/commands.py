@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ import psutil
 
 from benchmarks.table import Figure
 from benchmarks.yardstick import DRIVE_IMAGE, median_seconds, seconds
+from benchmarks.yardstick import yardstick as measure_yardstick
 from fabc_dask.api.features import image_features
 from fabc_dask.imaging.fov import find_fov
 from fabc_dask.sources.decode.photograph import read_photograph
@@ -50,7 +52,7 @@ def model(name: str, data: Path, yardstick: float, target: float) -> Iterator[Fi
     yield in_yardsticks(f"{name}, a DRIVE image, array to mask", statistics.mean(times), yardstick, target)
 
 
-def stored_row(work: str, data: Path, yardstick: float, target: float, *options: str) -> Iterator[Figure]:
+def stored_row(work: str, data: Path, target: float, *options: str) -> Iterator[Figure]:
     def segment(paths: list[Path]) -> float:
         with tempfile.TemporaryDirectory() as scratch:
             (archive := Path(scratch, "archive")).mkdir()
@@ -61,13 +63,20 @@ def stored_row(work: str, data: Path, yardstick: float, target: float, *options:
     # The difference between two jobs leaves out their start-up, and the pictures of their review pages.
     hrf = sorted(data.glob("HRF/images/*"))
     segment(hrf[:1])
-    yield in_yardsticks(work, (segment(hrf * 2) - segment(hrf)) / len(hrf), yardstick, target)
+    # They take minutes, in which a shared machine's speed wanders, so each has its own yardstick.
+    units, times = [measure_yardstick(data)], []
+    for paths in hrf, hrf * 2:
+        times.append(segment(paths))
+        units.append(measure_yardstick(data))
+    fewer, more = (time / statistics.mean(pair) for time, pair in zip(times, pairwise(units), strict=True))
+    unit = statistics.mean(units)
+    yield in_yardsticks(work, unit * (more - fewer) / len(hrf), unit, target)
 
 
 def unet(data: Path, yardstick: float, lwnet: Sequence[Path]) -> Iterator[Figure]:
     """`lwnet` may be that peer's networks for vessels and for their types, as ONNX files."""
     [alone] = model("unet", data, yardstick, 0.3)
-    [whole] = stored_row("unet, an HRF file to its whole row", data, yardstick, 1.3)
+    [whole] = stored_row("unet, an HRF file to its whole row", data, 1.3)
     yield from (alone, whole)
     if lwnet:
         for ours, networks, side in (alone, lwnet[:1], 512), (whole, lwnet, 1024):
@@ -90,7 +99,7 @@ def one_pass_seconds(network: Path, side: int) -> float:
 def cascade(data: Path, yardstick: float) -> Iterator[Figure]:
     yield from model("cascade", data, yardstick, 0.88)
     options = "--model", "cascade", "--no-measurements"
-    yield from stored_row("cascade, an HRF file to its stored mask", data, yardstick, 1.85, *options)
+    yield from stored_row("cascade, an HRF file to its stored mask", data, 1.85, *options)
 
 
 def start_up(data: Path, yardstick: float) -> Iterator[Figure]:
