@@ -24,7 +24,7 @@ def dtypes(*groups: Iterable[Column]) -> dict[str, str]:
 
 
 # Rises whenever a release changes the value of any column. A table never mixes two.
-DEFINITIONS = 2
+DEFINITIONS = 3
 
 TEXT, NUMBER = "string", "float64"  # Counts too are floats, since only those can be empty in Zarr.
 

@@ -5,6 +5,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,8 @@ STAND_IN = 0.05
 TAPER, PARTED = 1.25, (3, 4.5)
 # A loose branch starts within so many of its trunk's widths, and that has at least this share of its width.
 BESIDE, HOST = 2.5, 0.9
+# What goes outward by less than so many radii is a piece of a junction, and no trunk.
+STUB = 0.3
 
 
 def knudtson(widths: Iterable[float], coefficient: float) -> float:
@@ -40,6 +43,15 @@ def knudtson(widths: Iterable[float], coefficient: float) -> float:
     return left[0]
 
 
+class Course(NamedTuple):
+    """The widths that a trunk has or implies at each point, and the most that it can have, or NaN."""
+
+    widths: Reals
+    trust: Reals
+    distances: Reals
+    at_most: float
+
+
 class Trunks:
     """The vessels that reach zone B, or that are `leaving` the view before it, each as its first segment.
 
@@ -49,7 +61,7 @@ class Trunks:
     def __init__(
         self, graph: Graph, widths: Reals, measured: Flags, distances: Reals, leaving: Flags
     ) -> None:
-        self._graph, self._distances, curves = graph, distances, graph.curves
+        self._graph, curves = graph, graph.curves
         nearest, furthest = curves.extremes(distances)
         # A vessel goes on out of view, and was there before it parted from one of the other type.
         furthest[leaving & ~graph.in_disc] = np.inf
@@ -71,20 +83,18 @@ class Trunks:
             if not (rising := fed[self._roots]).any():
                 break
             self._roots[rising] = parents[self._roots[rising]]
-        self._courses = {
+        courses = {
             root: _course(graph, calibres, widths, trust, distances, root)
             for root in set(self._roots.tolist())
         }
+        self._courses = {root: course for root, course in courses.items() if np.ptp(course.distances) >= STUB}
 
     def calibres(self, zone: str) -> Reals:
         """The width of each trunk in a zone, and NaN for the other segments."""
         (inner, outer), calibres = ZONES[zone], np.full(len(self._graph.curves), np.nan)
-        for root, (widths, trust, distances) in self._courses.items():
+        for root, (widths, trust, distances, at_most) in self._courses.items():
             nearness = np.interp(distances, (inner - MARGIN, inner, outer, outer + MARGIN), (0, 1, 1, 0))
-            further = _interquartile_mean(widths, trust * (distances > PARTED[0]) * (distances < PARTED[1]))
-            calibres[root] = _interquartile_mean(widths, trust * nearness)
-            if calibres[root] > TAPER * further:
-                calibres[root] = TAPER * further
+            calibres[root] = min(_interquartile_mean(widths, trust * nearness), at_most)
         return calibres
 
     def widest(self, calibres: Reals, kind: int) -> list[int]:
@@ -105,8 +115,8 @@ class Trunks:
 
 def _course(
     graph: Graph, calibres: Reals, widths: Reals, trust: Reals, distances: Reals, segment: int
-) -> tuple[Reals, Reals, Reals]:
-    """The widths that a segment has or implies, out along its widest branch, their trust and distances.
+) -> Course:
+    """Out from a segment along the widest branch of its own type.
 
     Past a twig a vessel is nearly what it was. Past an even fork it says little about its trunk.
     """
@@ -114,7 +124,7 @@ def _course(
     while True:
         points = slice(starts[segment], starts[segment + 1])
         parts.append((scale * widths[points], share * trust[points], distances[points]))
-        branches = np.flatnonzero(graph.parents == segment)
+        branches = np.flatnonzero((graph.parents == segment) & (graph.types == graph.types[segment]))
         if not len(branches) or distances[points][-1] > ZONES["zone_c"][1]:
             break
         segment = branches[calibres[branches].argmax()]
@@ -122,7 +132,8 @@ def _course(
         scale *= max(1, BRANCHING_COEFFICIENTS.get(graph.types[segment], 1) * together)
         share /= together**4
     widths, trust, distances = np.hstack(parts)
-    return widths, trust, distances
+    further = _interquartile_mean(widths, trust * (distances > PARTED[0]) * (distances < PARTED[1]))
+    return Course(widths, trust, distances, TAPER * further)
 
 
 def _interquartile_mean(values: Reals, weights: Reals) -> float:

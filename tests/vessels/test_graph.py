@@ -283,3 +283,19 @@ def test_a_trunk_counts_as_little_wider_than_its_branches_imply():
     assert sorted(segments["zone_b_calibre_px"].dropna()) == pytest.approx(
         [1.25 * implied, 17, 17, 17], rel=0.05
     )
+
+
+def test_veins_do_not_widen_a_piece_of_their_fork_that_has_the_wrong_type():
+    arteries = [(300 + 300j + np.array([30, 280]) * np.exp(1j * turn), 7, ARTERY) for turn in (2, 3, 4)]
+    veins = [([330 + 300j, 415 + 300j, end], 11, VEIN) for end in (580 + 220j, 580 + 380j)]
+    piece = [410 + 300j, 428 + 300j], 19, ARTERY
+    _, segments = measure(lines(*arteries, *veins, piece), disc=(300, 300, 110))
+    found = segments[segments["type"] == "artery"]
+    assert found["zone_b_calibre_px"].max() <= 1.02 * found["calibre_px"].max()
+
+
+def test_a_piece_that_hardly_leads_outward_is_no_trunk():
+    arteries = [(300 + 300j + np.array([30, 280]) * np.exp(1j * turn), 7, ARTERY) for turn in (2, 3, 4)]
+    vein, piece = ([300 + 270j, 300 + 20j], 9, VEIN), ([420 + 300j, 436 + 300j], 7, ARTERY)
+    summary, _ = measure(lines(*arteries, vein, piece), disc=(300, 300, 110))
+    assert summary["zone_b_arteries"] == 3
