@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.retina import Retina
 from fabc_dask.imaging.relief import FLAT, relief
-from fabc_dask.imaging.vessel_types import ARTERY, CROSSING, VEIN
+from fabc_dask.imaging.vessel_types import CROSSING, VEIN, touching
 from fabc_dask.networks.unet import UNet
 from fabc_dask.vessels.skeleton import follow, thin
 
@@ -43,12 +43,7 @@ def type_vessels(retina: Retina, vessels: NDArray[np.bool_], network: UNet | Non
     small = np.uint8(VEIN) - (artery > 0)
     small.flat[_crossings((crossing > CROSSING_LOG_ODDS) & covered, small * covered)] = CROSSING
 
-    # Vessels outside the window, which a hand-drawn mask may have, take the type at its edge.
-    large = cv2.resize(small, (window.width, window.height), interpolation=cv2.INTER_NEAREST_EXACT)
-    below, right = np.subtract(
-        window.frame, (window.top + window.height, window.left + window.width)
-    ).tolist()
-    types = cv2.copyMakeBorder(large, window.top, below, window.left, right, cv2.BORDER_REPLICATE)
+    types = window.repeated(small)
     return np.multiply(types, vessels.view(np.uint8), out=types)
 
 
@@ -93,6 +88,5 @@ def _crossings(likely: NDArray[np.bool_], types: Bytes) -> NDArray[np.intp]:
     """
     pixels = np.flatnonzero(likely)
     patches = cv2.connectedComponents(likely.view(np.uint8))[1].ravel()[pixels].astype(np.intp)
-    artery, vein = (cv2.dilate((types == kind).view(np.uint8), np.ones((3, 3))) for kind in (ARTERY, VEIN))
-    meet = np.bincount(patches, artery.flat[pixels] * vein.flat[pixels]) > 0
+    meet = np.bincount(patches, touching(types).flat[pixels]) > 0
     return pixels[(meet & (np.bincount(patches) < CROSSING_AREA))[patches]]

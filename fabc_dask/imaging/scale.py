@@ -58,6 +58,16 @@ class Window:
         """A working plane at the photograph's scale, still cropped to the window."""
         return _resize(plane, (self.height, self.width))
 
+    def repeated(self, labels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """At every pixel of the frame, the nearest of a working plane of `labels`."""
+        rows, columns = (
+            (np.arange(frame) - start + 0.5) * working / own
+            for frame, start, own, working in zip(
+                self.frame, (self.top, self.left), (self.height, self.width), self.shape, strict=True
+            )
+        )
+        return labels.take(columns.astype(int), 1, mode="clip").take(rows.astype(int), 0, mode="clip")
+
     def uncrop(self, cropped: np.ndarray, fill: float = 0) -> np.ndarray:
         whole = np.full(self.frame, fill, cropped.dtype)
         self.crop(whole)[:] = cropped

@@ -40,9 +40,14 @@ def marked_types(pixels: np.ndarray, vessels: NDArray[np.bool_]) -> NDArray[np.u
     return None if numbered and _are_votes(types) else types
 
 
+def touching(types: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """The pixels of veins that have an artery beside them."""
+    beside = cv2.dilate((types == ARTERY).view(np.uint8), np.ones((3, 3), np.uint8))
+    return np.asarray(beside.view(bool) & (types == VEIN))
+
+
 def _are_votes(numbers: NDArray[np.uint8]) -> bool:
     """Several observers' masks added up hold 1 and 2 as well, but side by side along every vessel."""
     twos = numbers == VEIN
-    beside_ones = cv2.dilate((numbers == ARTERY).view(np.uint8), np.ones((3, 3), np.uint8))
     rims = twos & ~cv2.erode(twos.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
-    return bool(beside_ones[rims].mean() > 0.3)
+    return bool(touching(numbers)[rims].mean() > 0.3)

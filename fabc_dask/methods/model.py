@@ -47,20 +47,21 @@ class Segmentation:
 
     def __init__(self, method: Method, scaled: Scaled, score: Floats, fov: Mask) -> None:
         self.fov, self.fov_diameter, self.scaled = fov, scaled.diameter, scaled
-        self._window, self._score = scaled.window, scaled.window.to_photograph(score)
-        self.mask: Mask = self._window.uncrop(method.finish(self._score, self._window.crop(fov)))
+        self._score = scaled.window.to_photograph(score)
+        self.mask: Mask = scaled.window.uncrop(method.finish(self._score, scaled.window.crop(fov)))
 
     def score(self) -> Floats:
         """The log-odds of vessel. It means nothing outside the field of view."""
-        return self._window.uncrop(self._score, -np.inf)
+        return self.scaled.window.uncrop(self._score, -np.inf)
 
     def probability(self) -> Floats:
         """From 0 to 1, and 0 outside the field of view."""
-        whole = np.zeros(self._window.frame, np.float32)
-        probability = np.divide(self._score, 2, out=self._window.crop(whole))  # In place, to spare memory.
+        window = self.scaled.window
+        whole = np.zeros(window.frame, np.float32)
+        probability = np.divide(self._score, 2, out=window.crop(whole))  # In place, to spare memory.
         np.tanh(probability, out=probability)
         probability += 1
-        probability *= self._window.crop(self.fov)
+        probability *= window.crop(self.fov)
         probability /= 2
         return whole
 

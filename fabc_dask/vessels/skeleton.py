@@ -47,7 +47,9 @@ def thin(mask: Bytes) -> None:
 
 @kernel
 def _peel(flat: Bytes, pixels: Positions, ring: Positions, removable: NDArray[np.bool_]) -> None:
-    doomed, count, turn, idle = np.empty_like(pixels), len(pixels), 0, 0
+    """A pixel with no empty neighbour waits until it gets one, so a blot takes no more time than its area."""
+    doomed, waits = np.empty_like(pixels), np.zeros(len(flat), np.bool_)
+    count, turn, idle = len(pixels), 0, 0
     while idle < 2:
         kept = removed = 0
         for pixel in pixels[:count]:
@@ -55,10 +57,15 @@ def _peel(flat: Bytes, pixels: Positions, ring: Positions, removable: NDArray[np
             for bit in range(8):
                 bits |= flat[pixel + ring[bit]] << bit
             doomed[removed] = pixels[kept] = pixel
+            waits[pixel] = bits == 255
             removed += removable[turn, bits]
-            kept += not removable[turn, bits]
+            kept += not (removable[turn, bits] | waits[pixel])
         for pixel in doomed[:removed]:
             flat[pixel] = 0
+            for step in ring:
+                pixels[kept] = pixel + step
+                kept += waits[pixel + step]
+                waits[pixel + step] = False
         count, turn, idle = kept, 1 - turn, 0 if removed else idle + 1
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fabc_dask.imaging.scale import Window
-from fabc_dask.imaging.vessel_types import ARTERY, VEIN
+from fabc_dask.imaging.vessel_types import touching
 from fabc_dask.vessels.curves import Curves, Flags, Points
 from fabc_dask.vessels.skeleton import Bytes, follow, thin
 
@@ -75,10 +75,9 @@ def _traced_types(types: Bytes, window: Window) -> Bytes:
 
 def _seams(types: Bytes, radii: np.ndarray) -> np.ndarray:
     """The pixels along which an artery and a vein run side by side, where they would thin to one line."""
-    touching = cv2.dilate((types == ARTERY).view(np.uint8), SQUARE).view(bool) & (types == VEIN)
-    pixels = np.flatnonzero(touching)
-    count, plane = cv2.connectedComponents(touching.view(np.uint8))
-    seams, widest = plane.ravel()[pixels], np.zeros(count)
+    touch = touching(types)
+    pixels, (count, plane) = np.flatnonzero(touch), cv2.connectedComponents(touch.view(np.uint8))
+    seams, widest = plane.ravel()[pixels].astype(np.intp), np.zeros(count)
     np.maximum.at(widest, seams, radii.ravel()[pixels])
     places = np.array(np.divmod(pixels, types.shape[1]), float)
     means = np.array([np.bincount(seams, axis, count) for axis in places]) / np.bincount(
