@@ -18,7 +18,7 @@ from benchmarks import degradations
 from benchmarks.table import Figure
 from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.artery_vein import type_vessels
-from fabc_dask.anatomy.disc import outline_disc
+from fabc_dask.anatomy.disc import Disc, outline_disc
 from fabc_dask.anatomy.landmarks import find_landmarks
 from fabc_dask.anatomy.quality import GOOD, GRADES, NOT_FUNDUS, Judge
 from fabc_dask.anatomy.retina import Retina
@@ -94,6 +94,10 @@ class Scorer:
             if name == "aria":
                 yield pooled_dice("every seventh of aria, default style", every[::7], 70)
 
+    def disc(self, retina: Retina) -> Disc | None:
+        near = find_landmarks(retina, self.networks["landmarks"]).disc
+        return outline_disc(retina, near, self.networks["disc"])
+
     def types(self) -> Iterator[Figure]:
         for name, target in {"drive": 96, "hrf": 98.2, "gave": 97.5, "chase": 92}.items():
             paths, shares = self.sets.scored(name), {}
@@ -103,9 +107,8 @@ class Scorer:
                 paths = self.sets.paths(name) + paths
             for path in paths:
                 found = self.model.segment(photograph := read(path))
-                types = type_vessels(
-                    Retina.of(photograph, found.fov), found.mask, self.networks["artery_vein"]
-                )
+                retina = Retina.of(photograph, found.fov)
+                types = type_vessels(retina, found.mask, self.disc(retina), self.networks["artery_vein"])
                 artery, vein = read_types(label_path(self.root, name, "av", path))
                 right = (artery & (types == ARTERY)) | (vein & (types == VEIN))
                 shares[path] = right.sum() / (found.mask & (artery | vein)).sum()
@@ -120,8 +123,7 @@ class Scorer:
             dices = []
             for path in self.sets.scored(name):
                 retina, truth = read_retina(path), read_mask(label_path(self.root, name, "disc", path))
-                near = find_landmarks(retina, self.networks["landmarks"]).disc
-                disc = outline_disc(retina, near, self.networks["disc"])
+                disc = self.disc(retina)
                 drawn = disc.mask(truth.shape) if disc else np.zeros_like(truth)
                 dices.append(2 * (drawn & truth).sum() / (drawn.sum() + truth.sum()))
             yield percent(f"{name}, mean Dice of the disc", dices, target)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fabc_dask.anatomy import shipped
+from fabc_dask.anatomy.disc import Disc
 from fabc_dask.anatomy.retina import Retina
 from fabc_dask.imaging.relief import FLAT, relief
 from fabc_dask.imaging.vessel_types import CROSSING, VEIN, touching
@@ -23,18 +24,24 @@ OVERRULING = 0.75
 CROSSING_LOG_ODDS, CROSSING_AREA = 1.0, 80
 # A pixel of the small copy belongs to a vessel if this much of it, of 255, is covered.
 COVERED = 40
+# A narrow field shows larger vessels than the network knows, so it is shrunk until its disc is this wide.
+LARGEST_DISC, LEAST_ZOOM = 100, 0.4
 INPUTS = 6
 # The second pass cannot tell higher log-odds from these.
 SURE = 4
 
 
-def type_vessels(retina: Retina, vessels: NDArray[np.bool_], network: UNet | None = None) -> Bytes | None:
+def type_vessels(
+    retina: Retina, vessels: NDArray[np.bool_], disc: Disc | None, network: UNet | None = None
+) -> Bytes | None:
     """`ARTERY`, `VEIN` or `CROSSING` at every pixel of `vessels`, a mask of the photograph's size.
 
     The mask may be any method's, or hand-drawn. A grey photograph gets None, since colour is the main sign.
     """
     if retina.is_grey:
         return None
+    if disc and (zoom := LARGEST_DISC / (disc.diameter / retina.pixel[0])) < 1:
+        retina = retina.zoomed(max(zoom, LEAST_ZOOM))
     network, window = network or shipped.unet("artery_vein"), retina.window
     coverage = cv2.convertScaleAbs(window.coverage(vessels), alpha=255)
     artery, crossing = type_log_odds(with_vessels(retina.photograph, retina.fov, coverage), network)

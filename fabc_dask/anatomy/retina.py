@@ -49,6 +49,11 @@ class Retina(NamedTuple):
         small = 255 - scaled.photograph if bright_vessels else scaled.photograph
         return cls(small, scaled.fov, window, shows_two_fields(photograph))
 
+    def zoomed(self, zoom: float) -> Retina:
+        whole = Window.whole(self.fov.shape).zoomed(zoom)
+        small = Scaled.of(self.photograph, self.fov, whole, DIAMETER)
+        return self._replace(photograph=small.photograph, fov=small.fov, window=self.window.zoomed(zoom))
+
     @property
     def is_grey(self) -> bool:
         """Also if it is grey with a tint: its channels then rise and fall together."""
@@ -77,11 +82,12 @@ class Retina(NamedTuple):
 
     def to_photograph(self, points: np.ndarray) -> np.ndarray:
         """Positions (x, y) in this copy, along the last axis, as positions in the photograph."""
-        return (points + 0.5) * self._pixel - 0.5 + (self.window.left, self.window.top)
+        return (points + 0.5) * self.pixel - 0.5 + (self.window.left, self.window.top)
 
     def from_photograph(self, points: np.ndarray) -> np.ndarray:
-        return (points + 0.5 - (self.window.left, self.window.top)) / self._pixel - 0.5
+        return (points + 0.5 - (self.window.left, self.window.top)) / self.pixel - 0.5
 
     @property
-    def _pixel(self) -> np.ndarray:
+    def pixel(self) -> np.ndarray:
+        """The width and height of this copy's pixels, in the photograph's."""
         return np.array([self.window.width, self.window.height]) / self.window.shape[::-1]

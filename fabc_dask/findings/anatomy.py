@@ -42,6 +42,6 @@ def read_anatomy(
 ) -> Anatomy:
     """The anatomy around anyone's mask of `vessels`. Given `types` are taken as they are."""
     marks = find_landmarks(retina)
-    types = type_vessels(retina, vessels) if types is None else types
     disc = outline_disc(retina, marks.disc)
+    types = type_vessels(retina, vessels, disc) if types is None else types
     return Anatomy(vessels, types, disc, marks.fovea, marks.side, marks.centring, marks.disc)

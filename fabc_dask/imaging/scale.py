@@ -1,7 +1,7 @@
 """Bring a photograph to the scale that a model works at, and the result back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
@@ -29,9 +29,7 @@ class Window:
 
     @classmethod
     def around(cls, fov: NDArray[np.bool_], diameter: float, working_diameter: float) -> Window:
-        zoom = working_diameter / diameter
-        if abs(zoom - 1) <= SCALE_TOLERANCE:
-            zoom = 1
+        zoom = _worthwhile(working_diameter / diameter)
         x, y, width, height = cv2.boundingRect(fov.view(np.uint8))
         if max(height, width) * zoom > 4 * working_diameter:
             raise ImageError("the field of view is scattered over the frame, not one region")
@@ -41,8 +39,17 @@ class Window:
             min(y + height + margin, fov.shape[0]) - top,
             min(x + width + margin, fov.shape[1]) - left,
         )
-        shape = (max(1, round(height * zoom)), max(1, round(width * zoom)))
-        return cls((fov.shape[0], fov.shape[1]), top, left, height, width, shape)
+        return cls((fov.shape[0], fov.shape[1]), top, left, height, width, (height, width)).zoomed(zoom)
+
+    @classmethod
+    def whole(cls, shape: tuple[int, ...]) -> Window:
+        """Neither cropped nor rescaled."""
+        frame = (shape[0], shape[1])
+        return cls(frame, 0, 0, *frame, frame)
+
+    def zoomed(self, zoom: float) -> Window:
+        height, width = (max(1, round(side * _worthwhile(zoom))) for side in self.shape)
+        return replace(self, shape=(height, width))
 
     def crop(self, image: np.ndarray) -> np.ndarray:
         return image[self.top : self.top + self.height, self.left : self.left + self.width]
@@ -87,6 +94,10 @@ class Scaled(NamedTuple):
         cls, photograph: NDArray[np.uint8], fov: NDArray[np.bool_], window: Window, diameter: float
     ) -> Scaled:
         return cls(window.to_working(photograph), window.coverage(fov) > 0.5, window, diameter)
+
+
+def _worthwhile(zoom: float) -> float:
+    return 1 if abs(zoom - 1) <= SCALE_TOLERANCE else zoom
 
 
 def _resize(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

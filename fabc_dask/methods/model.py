@@ -27,8 +27,7 @@ def rescale(
     """At the working scale of `parameters`, or with `whole_frame`, neither cropped nor rescaled."""
     diameter = fov_diameter(fov)
     if whole_frame:
-        frame = (fov.shape[0], fov.shape[1])
-        return Scaled(photograph, fov, Window(frame, 0, 0, *frame, frame), diameter)
+        return Scaled(photograph, fov, Window.whole(fov.shape), diameter)
     scaled = Scaled.of(
         photograph, fov, Window.around(fov, diameter, parameters.working_diameter(diameter)), diameter
     )

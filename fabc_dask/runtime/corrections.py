@@ -116,7 +116,7 @@ def _apply(case: Case, drawing: Drawing, column: str, edited: np.ndarray, differ
         return drawing._replace(disc=round_disc(*circle) if circle else None)
     if column == "mask":  # What is added has the type that it had at first, or else the network's.
         vessels = np.where(differs, edited, measured(drawing.marks))
-        types = None if case.anatomy.types is None else type_vessels(case.small, vessels)
+        types = None if case.anatomy.types is None else type_vessels(case.small, vessels, case.anatomy.disc)
         edited = np.where(case.mask & vessels, case.automatic.marks, marks_of(vessels, types))
     return drawing._replace(marks=np.where(differs, edited * case.fov, drawing.marks))
 

@@ -60,10 +60,12 @@ def _score(
     photograph: np.ndarray, fov: Mask, labels: Sequence[np.ndarray], model: Model, types: bool, disc: bool
 ) -> list[float]:
     retina, (true_types, true_disc) = Retina.of(photograph, fov), labels
+    outline = outline_disc(retina, find_landmarks(retina).disc)
     accuracy = overlap = np.nan
     if types:
-        accuracy = type_accuracy(type_vessels(retina, model.segment(photograph, fov).mask), true_types)
+        accuracy = type_accuracy(
+            type_vessels(retina, model.segment(photograph, fov).mask, outline), true_types
+        )
     if disc:
-        outline = outline_disc(retina, find_landmarks(retina).disc)
         overlap = dice(outline.mask(fov.shape) if outline else None, true_disc)
     return [accuracy, overlap]

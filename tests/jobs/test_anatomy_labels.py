@@ -28,7 +28,8 @@ EYE = cv2.resize(pictures.retina(), (400, 400), interpolation=cv2.INTER_AREA)
 def answers():
     found = fabc_dask.load_model("unet").segment(EYE)
     retina = Retina.of(EYE, found.fov)
-    return type_vessels(retina, found.mask), outline_disc(retina, find_landmarks(retina).disc).mask(EYE.shape)
+    disc = outline_disc(retina, find_landmarks(retina).disc)
+    return type_vessels(retina, found.mask, disc), disc.mask(EYE.shape)
 
 
 @pytest.fixture(scope="module")
