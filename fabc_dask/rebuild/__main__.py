@@ -34,17 +34,20 @@ def main(
     threads: int,
     resume: str | None,
 ) -> None:
-    """Train the network of RECIPE on the public sets under DATA, and write its weights into OUT."""
+    """Train the network of RECIPE on the public sets under DATA, and write its weights into OUT.
+
+    The recipe's teachers must be in OUT already. A GPU is used if there is one.
+    """
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    run = Run(threads, 60 * minutes, dict(np.load(resume)) if resume else None)
-    torch.set_num_threads(threads)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    run = Run(threads, 60 * minutes, dict(np.load(resume)) if resume else None, out, device)
+    torch.set_num_threads(threads if device == "cpu" else 1)
     cv2.setNumThreads(1)
     settings = tomllib.loads(recipe.read_text()) | ({"steps": steps} if steps else {})
-    name = settings.pop("network")
-    network = importlib.import_module(f"fabc_dask.rebuild.{name}")
+    network = importlib.import_module(f"fabc_dask.rebuild.{settings.pop('network')}")
     out.mkdir(parents=True, exist_ok=True)
     weights = network.train(network.Recipe(**settings), Sets(data, hold_out), run)
-    np.savez_compressed(out / f"{name}.npz", allow_pickle=False, **weights)
+    np.savez_compressed(out / f"{recipe.stem}.npz", allow_pickle=False, **weights)
 
 
 if __name__ == "__main__":

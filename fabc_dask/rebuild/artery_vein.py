@@ -9,7 +9,6 @@ from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional
 
-from fabc_dask.anatomy import shipped
 from fabc_dask.anatomy.artery_vein import INPUTS, opinion, with_vessels
 from fabc_dask.imaging.relief import FLAT, relief
 from fabc_dask.methods.unet.method import consensus_network
@@ -19,17 +18,18 @@ from fabc_dask.rebuild import mixture
 from fabc_dask.rebuild.cameras import Cameras, crops, lesion_layers, smooth_noise, turned, with_other_rim
 from fabc_dask.rebuild.data import Bytes, Labelled, Sets
 from fabc_dask.rebuild.fitting import Batch, Run, fit
-from fabc_dask.rebuild.teacher import averaged
+from fabc_dask.rebuild.teachers import Teachers
 from fabc_dask.rebuild.trainable import Trainable
 
 # HRF's third class also holds vessels of unknown type, so it cannot teach crossings.
 WITHOUT_CROSSINGS = "hrf"
 FIRST_PASSES = 0.35
-TEACHERS_PASSES = 2
+TEACHERS_PASSES = 3
 
 
 class Recipe(mixture.Recipe):
-    # The shares of the examples that show only the mask in patches, and whose first pass is made wrong in
+    passes: int
+    # The shares of the examples that show only the mask in patches, and whose earlier pass is made wrong in
     # patches. Both teach that a type goes on along a vessel.
     blinded: float
     misled: float
@@ -55,35 +55,39 @@ def loss(scores: Tensor, labels: Tensor, has_crossings: Tensor) -> Tensor:
 def _patches(planes: Tensor, share: float) -> Tensor:
     """(N, H, W) noise from -1 to 1. It is 1 but for some patches, in a `share` of the examples."""
     count, height, width, _ = planes.shape
-    coarse = torch.randn(count, 1, height // 48 + 2, width // 48 + 2)
-    spared = torch.rand(count, 1, 1, 1) > share
+    coarse = torch.randn(count, 1, height // 48 + 2, width // 48 + 2, device=planes.device)
+    spared = torch.rand(count, 1, 1, 1, device=planes.device) > share
     fine = functional.interpolate(4 * coarse + 3 + 99 * spared, (height, width), mode="bilinear")
     return fine[:, 0].clamp(-1, 1)
 
 
 @torch.no_grad()
-def after_first_pass(network: Trainable, recipe: Recipe, planes: Tensor) -> Tensor:
+def after_earlier_passes(network: Trainable, recipe: Recipe, planes: Tensor) -> Tensor:
     """The examples with the network's own opinion of them, but for some that are to be a first pass."""
     planes = planes.clone()
     seen = _patches(planes, recipe.blinded).clamp(min=0)[..., None]
     planes[..., :3] = FLAT + 0.5 + (planes[..., :3].float() - FLAT) * seen
-    artery = network.eval()(planes.flip(1, 2))[:, 0].flip(1, 2) * _patches(planes, recipe.misled)
-    planes[..., -1] = opinion(artery * (torch.rand(len(planes), 1, 1) > FIRST_PASSES), planes)
+    for earlier in range(recipe.passes - 1):
+        axes = (1, 2)[earlier % 2 :]
+        artery = network.eval()(planes.flip(axes))[:, 0].flip(axes) * _patches(planes, recipe.misled)
+        later = torch.rand(len(planes), 1, 1, device=planes.device) > FIRST_PASSES
+        planes[..., -1] = opinion(artery * later, planes)
     return planes
 
 
 def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
-    vessels = consensus_network()
+    teachers = Teachers.named(recipe.teachers, run)
+    vessels = Teachers([consensus_network().weights], run.device)
 
     def with_own_mask(name: str, eye: Labelled) -> list[Labelled]:
-        """With the shipped network's vessels, and also an observer's. Other sets are model-labelled."""
+        """With the vessels that the shipped network draws, and also with an observer's, if there are any."""
         (drawn,) = vessels(relief(eye.photograph, eye.fov))
         coverage = cv2.convertScaleAbs(expit(3 * drawn) * eye.fov, alpha=255)
         if name in OUTPUTS:
             return [eye, eye._replace(labels=np.dstack([eye.labels[..., :3], coverage]))]
         planes = with_vessels(eye.photograph, eye.fov, coverage)
         for _ in range(TEACHERS_PASSES):
-            log_odds = averaged(shipped.unet("artery_vein"), planes)
+            log_odds = teachers(planes)
             planes[..., -1] = opinion(log_odds[0], planes)
         artery, crossing = expit(log_odds)
         single = coverage * (1 - crossing)
@@ -101,5 +105,5 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
         return *crops(planes, eye, recipe.crop, count, rng), np.full(count, name != WITHOUT_CROSSINGS)
 
     network = Trainable(Layout(INPUTS, recipe.widths, 2), recipe.seed)
-    fit(network, recipe, draw, loss, run, partial(after_first_pass, network, recipe))
+    fit(network, recipe, draw, loss, run, partial(after_earlier_passes, network, recipe))
     return network.weights()

@@ -21,7 +21,7 @@ from fabc_dask.imaging.relief import relief
 from fabc_dask.networks.layout import Layout
 from fabc_dask.networks.unet import UNet
 from fabc_dask.rebuild.cameras import Cameras, lesion_layers
-from fabc_dask.rebuild.data import Bytes, Sets, read_retina
+from fabc_dask.rebuild.data import TABLES, Bytes, Sets, read_retina
 from fabc_dask.rebuild.fitting import Batch, Run, Schedule, fit
 from fabc_dask.rebuild.trainable import Trainable
 
@@ -106,7 +106,7 @@ def draw(
 def loss(outputs: Tensor, inside: Tensor, points: Tensor, right: Tensor) -> Tensor:
     """Cross-entropy of being near each landmark, and of the side. What is unknown counts for nothing."""
     entropy = functional.binary_cross_entropy_with_logits
-    along, at = torch.arange(float(SIZE)), points.nan_to_num()[..., None, None]
+    along, at = torch.arange(float(SIZE), device=points.device), points.nan_to_num()[..., None, None]
     distance = torch.hypot(along - at[:, :, 0], along[:, None] - at[:, :, 1])
     near, seen = ((NEAR - distance).clamp(-2, 2) + 2) / 4, inside.float()
     places = entropy(outputs[:, :2], near, seen[:, None] * points[..., 0].isfinite()[..., None, None])
@@ -128,9 +128,9 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
     columns = ("disc_x", "disc_y", "fovea_x", "fovea_y")
     idrid = [
         Eye.of(read_retina(path), np.array([float(row[name]) for name in columns]).reshape(2, 2))
-        for path, row in sets.rows("IDRiD-centres/centres.csv")
+        for path, row in sets.rows(TABLES["idrid_centres"])
     ]
-    sides = {path: float(row["eye"] == "R") for path, row in sets.rows("DeepDRiD/grades.csv")}
+    sides = {path: float(row["eye"] == "R") for path, row in sets.rows(TABLES["deepdrid"])}
     if run.resume:
         first, share = UNet(run.resume), 0.0
     else:

@@ -22,7 +22,7 @@ from fabc_dask.methods.unet.method import consensus_network
 from fabc_dask.networks.mobilenet import describer, folded
 from fabc_dask.networks.unet import UNet
 from fabc_dask.rebuild.cameras import Cameras, lesion_layers
-from fabc_dask.rebuild.data import Bytes, Mask, Sets, read_retina
+from fabc_dask.rebuild.data import TABLES, Bytes, Mask, Sets, read_retina
 from fabc_dask.rebuild.faults import other_picture, spoilt
 from fabc_dask.rebuild.fitting import Run
 
@@ -156,7 +156,7 @@ def spoilt_copies(sound: Retina, count: int, cameras: Cameras, vessels: UNet) ->
 
 
 def sources(recipe: Recipe, sets: Sets) -> Iterator[Source]:
-    for path, row in sets.rows("DeepDRiD/grades.csv"):
+    for path, row in sets.rows(TABLES["deepdrid"]):
         mark, faults = graded(row)
         yield Source(path, mark, faults, recipe.graded_copies)
     for name in recipe.sound:

@@ -1,6 +1,6 @@
 """python -m fabc_dask.rebuild.roster RECIPES DATA OUT
 
-Lists the photographs that the networks learned from, so that none is scored on them.
+Lists the photographs whose labels the networks learned, so that none is scored on them.
 """
 
 import json
@@ -17,8 +17,12 @@ from fabc_dask.sources.decode.photograph import read_photograph
 from fabc_dask.store.dataset import pixel_digest
 from fabc_dask.store.models import model_bytes
 
-# Where each recipe names its sets.
-_SETS = {"vessels": "shares", "artery_vein": "shares", "disc": "sets"}
+# For each network, the recipe that names the sets that observers labelled, and where.
+_SETS = {
+    "vessels": ("vessels_teacher", "shares"),
+    "artery_vein": ("artery_vein_teacher", "shares"),
+    "disc": ("disc", "sets"),
+}
 
 
 def roster(recipes: Path, data: Path) -> dict[str, list[TrainingImage]]:
@@ -31,10 +35,10 @@ def roster(recipes: Path, data: Path) -> dict[str, list[TrainingImage]]:
             for path in Sets(data).paths(name)
         ]
 
-    settings = {network: tomllib.loads((recipes / f"{network}.toml").read_text()) for network in _SETS}
+    settings = {path.stem: tomllib.loads(path.read_text()) for path in recipes.glob("*.toml")}
     return {
-        network: [image for name in settings[network][key] for image in images(name)]
-        for network, key in _SETS.items()
+        network: [image for name in settings[recipe][key] for image in images(name)]
+        for network, (recipe, key) in _SETS.items()
     }
 
 

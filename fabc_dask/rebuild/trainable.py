@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -35,7 +35,8 @@ class Trainable(nn.Module):
         return self.kernels[layer.name].view(layer.outputs, layer.size, layer.size, -1).permute(0, 3, 1, 2)
 
     def convolve(self, planes: Tensor, layer: Convolution) -> Tensor:
-        planes = functional.conv2d(planes, self.kernel(layer), None, layer.stride, layer.padding)
+        kernel = self.kernel(layer).to(planes.dtype)
+        planes = functional.conv2d(planes, kernel, None, layer.stride, layer.padding)
         if layer.name == "head":
             return planes
         return functional.hardtanh(self.norms[layer.name](planes), 0, CEILING)
@@ -45,33 +46,36 @@ class Trainable(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(N, output, H, W) log-odds of (N, H, W, planes) bytes."""
-        planes = (inputs.float() - ZERO) * HIDDEN_STEP
+        planes = (inputs.to(torch.bfloat16 if inputs.is_cuda else torch.float32) - ZERO) * HIDDEN_STEP
         head = self.layout.apply(planes.permute(0, 3, 1, 2), self)[1]
         return functional.pixel_shuffle(head.contiguous() + self.bias[:, None, None], 2)
 
     @torch.no_grad()
-    def resume(self, weights: Mapping[str, np.ndarray], inputs: Tensor) -> None:
-        """Take up what `weights()` gave. The normalisations are unfolded by what they see of `inputs`."""
+    def load(self, weights: Mapping[str, np.ndarray]) -> Self:
+        """Compute what `weights` do. The normalisations, which must be new, only add the biases."""
         if (layout := UNet(weights).layout) != self.layout:
             raise FabcError(f"the weights to resume have the widths {layout.widths}, not the recipe's")
-        biases = {}
         for layer in self.layout.layers():
             kernel, step, bias = (torch.tensor(weights[f"{layer.name}.{part}"]) for part in PARTS)
             self.kernel(layer).copy_(kernel * step[:, None, None, None])
-            biases[layer.name] = bias
-        self.bias.copy_(biases.pop("head"))
+            self.get_parameter("bias" if layer.name == "head" else f"norms.{layer.name}.bias").copy_(bias)
+        return self.eval()
+
+    @torch.no_grad()
+    def unfold(self, inputs: Tensor) -> None:
+        """After `load`, get ready to learn: normalise by what each layer sees of `inputs`, and undo that."""
 
         def unfold(name: str, norm: Any, seen: tuple[Tensor]) -> None:
-            variance, mean = torch.var_mean(seen[0], (0, 2, 3))
+            variance, mean = torch.var_mean(seen[0].float(), (0, 2, 3))
             norm.weight.copy_((variance + norm.eps).sqrt())
-            norm.bias.copy_(mean + biases[name])
-
-        hooks = [self.norms[name].register_forward_pre_hook(partial(unfold, name)) for name in biases]
-        self.train()(inputs)
-        for hook, name in zip(hooks, biases, strict=True):
-            hook.remove()
+            norm.bias += mean
             # A normalised kernel's length sets only how fast it learns.
             self.kernels[name].copy_(RESUMED_LENGTH * functional.normalize(self.kernels[name]))
+
+        hooks = [norm.register_forward_pre_hook(partial(unfold, name)) for name, norm in self.norms.items()]
+        self.train()(inputs)
+        for hook in hooks:
+            hook.remove()
 
     @torch.no_grad()
     def weights(self) -> dict[str, np.ndarray]:
@@ -86,5 +90,5 @@ class Trainable(nn.Module):
                 assert norm.running_var is not None
                 gain = norm.weight / (norm.running_var + norm.eps).sqrt()
                 kernel, bias = kernel * gain[:, None, None, None], norm.bias - norm.running_mean * gain
-            arrays |= layer_arrays(layer.name, kernel.numpy(), bias.numpy())
+            arrays |= layer_arrays(layer.name, kernel.cpu().numpy(), bias.cpu().numpy())
         return arrays

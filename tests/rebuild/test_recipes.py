@@ -21,6 +21,7 @@ torch = pytest.importorskip("torch")
 torch.set_num_threads(1)
 fitting = importlib.import_module("fabc_dask.rebuild.fitting")
 Trainable = importlib.import_module("fabc_dask.rebuild.trainable").Trainable
+Teachers = importlib.import_module("fabc_dask.rebuild.teachers").Teachers
 
 RECIPES = Path(__file__).parents[2] / "configs" / "networks"
 
@@ -40,28 +41,55 @@ def shipped_unet(name):
     return shipped_network() if name == "vessels" else shipped.unet(name)
 
 
+@pytest.mark.parametrize("path", sorted(RECIPES.glob("*.toml")), ids=lambda path: path.stem)
+def test_a_recipe_is_valid_and_its_teachers_are_of_its_kind(path):
+    module, recipe = load(path.stem, {})
+    assert all(load(teacher, {})[0] is module for teacher in getattr(recipe, "teachers", ()))
+    if hasattr(recipe, "shares"):
+        assert sum(recipe.shares.values()) == pytest.approx(1)
+        assert recipe.shares.keys() == recipe.diameters.keys()
+
+
 @pytest.mark.parametrize("name", ["vessels", "artery_vein", "landmarks", "disc"])
-def test_a_recipe_gives_a_network_of_the_shipped_layout(name, data):
+def test_a_recipe_gives_a_network_of_the_shipped_layout(name, data, tmp_path):
     module, recipe = load(name, {"steps": 2, "batch": 2, "pool": 4, "drawn_lesions": 1})
     if hasattr(recipe, "shares"):
-        diameters = dict.fromkeys(recipe.shares.keys() & {"drive", "idrid"}, (200,))
-        shares = dict.fromkeys(diameters, 1 / len(diameters))
+        shares, diameters = {"drive": 0.5, "deepdrid": 0.5}, {"drive": (200,), "deepdrid": (200,)}
         recipe = recipe.model_copy(update={"crop": 128, "shares": shares, "diameters": diameters})
-    network = UNet(module.train(recipe, Few(data), fitting.Run()))
+    for teacher in getattr(recipe, "teachers", ()):
+        np.savez(tmp_path / teacher, **shipped_unet(name).weights)
+    network = UNet(module.train(recipe, Few(data), fitting.Run(folder=tmp_path)))
     assert network.layout == shipped_unet(name).layout
     planes = np.random.default_rng(0).integers(0, 256, (64, 64, network.layout.inputs), np.uint8)
     assert network(planes).shape[1:] == (64, 64)
 
 
+def test_a_missing_teacher_is_named(tmp_path):
+    module, recipe = load("vessels", {})
+    with pytest.raises(FabcError, match="run the recipe vessels_teacher"):
+        module.train(recipe, Sets(tmp_path), fitting.Run(folder=tmp_path))
+
+
+def around_a_disc():
+    return relief(pictures.retina()[520:776:2, 100:356:2].copy(), np.ones((128, 128), bool))
+
+
+def test_a_teacher_answers_with_the_mean_over_mirror_images():
+    network, planes = shipped.unet("disc"), around_a_disc()
+    mirrors = [np.s_[:, :], np.s_[::-1, :], np.s_[:, ::-1], np.s_[::-1, ::-1]]
+    expected = np.mean([network(planes[mirror])[0][mirror] for mirror in mirrors], axis=0)
+    (found,) = Teachers([network.weights], "cpu")(planes).clip(-16, 16)
+    assert np.abs(found - expected).mean() < 0.05 * expected.std()
+
+
 def test_a_resumed_network_starts_where_its_weights_left_off():
-    network = shipped.unet("disc")
-    planes = relief(pictures.retina()[520:776:2, 100:356:2].copy(), np.ones((128, 128), bool))
+    network, planes = shipped.unet("disc"), around_a_disc()
     trainable, inputs = Trainable(network.layout, seed=0), torch.from_numpy(planes[None])
-    trainable.resume(network.weights, inputs)
+    trainable.load(network.weights).unfold(inputs)
     found, expected = trainable(inputs)[0].detach().numpy().clip(-16, 16), network(planes)
     assert np.abs(found - expected).mean() < 0.05 * expected.std()
     with pytest.raises(FabcError, match="not the recipe's"):
-        trainable.resume(shipped_network().weights, inputs)
+        trainable.load(shipped_network().weights)
 
 
 def test_the_quality_recipe_learns_to_tell_a_retina_from_drawn_pictures(data, monkeypatch):

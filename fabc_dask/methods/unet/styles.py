@@ -25,7 +25,7 @@ class Style(NamedTuple):
 # Each offset gives the best Dice on the training images of the style's sets.
 STYLES: dict[StyleName | None, Style] = {
     None: Style(OUTPUTS, 0.125, mirrored=False),
-    "drive": Style(("drive",), 0.1875, zoom=1.1),
-    "chase": Style(("chase",), 0),
-    "hrf": Style(("hrf",), 0.125, zoom=1.8),
+    "drive": Style(("drive",), 0.25, zoom=1.1),
+    "chase": Style(("chase",), 0.0625),
+    "hrf": Style(("hrf",), 0.1875, zoom=1.8),
 }
