@@ -114,7 +114,9 @@ def test_looking_and_correcting_by_touch_on_a_tablet(study, server, page):
         (each for i, each in enumerate(segments) if each["type"] == "vein" and i in parents),
         key=lambda each: len(each["line"]),
     )
-    point, (x, y, diameter) = vein["line"][len(vein["line"]) // 2], before["disc"]
+    others = np.concatenate([each["line"] for each in segments if each is not vein])
+    point = max(vein["line"], key=lambda at: np.hypot(*(others - at).T).min())  # Clear of any crossing.
+    x, y, diameter = before["disc"]
     with opened(server, TABLET, has_touch=True) as (tab, expect):
         tab.locator(".card").nth(1).tap()
         tab.wait_for_selector("#viewer[aria-busy=false]")
@@ -136,11 +138,8 @@ def test_looking_and_correcting_by_touch_on_a_tablet(study, server, page):
             shot = tab.screenshot(
                 clip={"x": left - 1, "y": top - 1, "width": 3, "height": 3}, style="#drawing {display: none}"
             )
-            return cv2.imdecode(np.frombuffer(shot, np.uint8), cv2.IMREAD_COLOR).mean(axis=(0, 1)) @ [
-                1,
-                0,
-                -1,
-            ]
+            blue, _, red = cv2.imdecode(np.frombuffer(shot, np.uint8), cv2.IMREAD_COLOR).mean(axis=(0, 1))
+            return blue - red
 
         tab.touchscreen.tap(*on_screen(tab, point))
         expect(tab.locator("#vessel dd").first).to_have_text("vein")
