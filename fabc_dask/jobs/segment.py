@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
 
 from fabc_dask.errors import FabcError
@@ -185,7 +184,7 @@ class _Segment:
             if mask is None:
                 scored = self.model.segment(photograph, fov, bright_vessels=settings["bright_vessels"])
                 if settings["probabilities"]:
-                    planes["probability"] = cv2.convertScaleAbs(scored.probability(), alpha=255)
+                    planes["probability"] = scored.probability(as_bytes=True)
                 found = Found(scored.mask, scored.fov, scored.fov_diameter, scored.scaled)
                 del scored  # Its scores take four bytes a pixel.
             else:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +20,8 @@ from fabc_dask.methods.tiles import score_by_tile
 
 if TYPE_CHECKING:
     from fabc_dask.scoring.subjects import Cohort
+
+_BAND = 64  # Rows.
 
 
 def rescale(
@@ -53,15 +56,14 @@ class Segmentation:
         """The log-odds of vessel. It means nothing outside the field of view."""
         return self.scaled.window.uncrop(self._score, -np.inf)
 
-    def probability(self) -> Floats:
-        """From 0 to 1, and 0 outside the field of view."""
+    def probability(self, *, as_bytes: bool = False) -> np.ndarray:
+        """From 0 to 1, or `as_bytes` to 255, and 0 outside the field of view."""
         window = self.scaled.window
-        whole = np.zeros(window.frame, np.float32)
-        probability = np.divide(self._score, 2, out=window.crop(whole))  # In place, to spare memory.
-        np.tanh(probability, out=probability)
-        probability += 1
-        probability *= window.crop(self.fov)
-        probability /= 2
+        whole = np.zeros(window.frame, np.uint8 if as_bytes else np.float32)
+        for top in range(0, window.height, _BAND):  # A large photograph's floats would take much memory.
+            rows = slice(top, top + _BAND)
+            band = (np.tanh(self._score[rows] / 2) + 1) * window.crop(self.fov)[rows] / 2
+            window.crop(whole)[rows] = cv2.convertScaleAbs(band, alpha=255) if as_bytes else band
         return whole
 
 

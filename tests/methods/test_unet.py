@@ -3,6 +3,7 @@ import json
 import cv2
 import numpy as np
 import pytest
+from scipy.special import expit
 from skimage import data as pictures
 
 import fabc_dask
@@ -129,3 +130,10 @@ def test_a_damaged_model_is_refused(adapted, tmp_path, damage):
     path.write_text(json.dumps(content))
     with pytest.raises(FabcError, match="damaged model file"):
         load_model(path)
+
+
+def test_the_probability_is_the_logistic_of_the_score_also_as_bytes():
+    found = load_model("unet").segment(np.pad(draw_eye(20)[0], [(50, 0), (0, 70), (0, 0)]))
+    expected = expit(found.score()) * found.fov
+    np.testing.assert_allclose(found.probability(), expected, atol=1e-6)
+    np.testing.assert_allclose(found.probability(as_bytes=True), 255 * expected, atol=0.501)

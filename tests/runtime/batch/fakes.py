@@ -63,7 +63,7 @@ class FakeModel:
             fov=fov,
             scaled=None,
             fov_diameter=1.0 * len(green),
-            probability=lambda: green / np.float32(255),
+            probability=lambda as_bytes: green,
         )
 
 
