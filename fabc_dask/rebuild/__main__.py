@@ -36,7 +36,7 @@ def main(
 ) -> None:
     """Train the network of RECIPE on the public sets under DATA, and write its weights into OUT.
 
-    The recipe's teachers must be in OUT already. A GPU is used if there is one.
+    The recipe's teacher must be in OUT already. A GPU is used if there is one.
     """
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     device = "cuda" if torch.cuda.is_available() else "cpu"

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fabc_dask.anatomy.artery_vein import INPUTS, opinion, with_vessels
+from fabc_dask.errors import FabcError
 from fabc_dask.imaging.relief import FLAT, relief
 from fabc_dask.methods.unet.method import consensus_network
 from fabc_dask.methods.unet.styles import OUTPUTS
@@ -18,7 +19,7 @@ from fabc_dask.rebuild import mixture
 from fabc_dask.rebuild.cameras import Cameras, crops, lesion_layers, smooth_noise, turned, with_other_rim
 from fabc_dask.rebuild.data import Bytes, Labelled, Sets
 from fabc_dask.rebuild.fitting import Batch, Run, fit
-from fabc_dask.rebuild.teachers import Teachers
+from fabc_dask.rebuild.teacher import Teacher
 from fabc_dask.rebuild.trainable import Trainable
 
 # HRF's third class also holds vessels of unknown type, so it cannot teach crossings.
@@ -76,8 +77,8 @@ def after_earlier_passes(network: Trainable, recipe: Recipe, planes: Tensor) -> 
 
 
 def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
-    teachers = Teachers.named(recipe.teachers, run)
-    vessels = Teachers([consensus_network().weights], run.device)
+    teacher = Teacher.named(recipe.teacher, run) if recipe.teacher else None
+    vessels = Teacher(consensus_network().weights, run.device)
 
     def with_own_mask(name: str, eye: Labelled) -> list[Labelled]:
         """With the vessels that the shipped network draws, and also with an observer's, if there are any."""
@@ -85,9 +86,11 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
         coverage = cv2.convertScaleAbs(expit(3 * drawn) * eye.fov, alpha=255)
         if name in OUTPUTS:
             return [eye, eye._replace(labels=np.dstack([eye.labels[..., :3], coverage]))]
+        if teacher is None:
+            raise FabcError(f"no observer typed the vessels of {name}, so the recipe needs a teacher")
         planes = with_vessels(eye.photograph, eye.fov, coverage)
         for _ in range(TEACHERS_PASSES):
-            log_odds = teachers(planes)
+            log_odds = teacher(planes)
             planes[..., -1] = opinion(log_odds[0], planes)
         artery, crossing = expit(log_odds)
         single = coverage * (1 - crossing)

@@ -48,7 +48,7 @@ class Run(NamedTuple):
     seconds: float = math.inf
     # A network's weights, to go on from.
     resume: Mapping[str, np.ndarray] | None = None
-    # Where the teachers' weights are.
+    # Where a teacher's weights are.
     folder: Path = Path()
     device: str = "cpu"
 

@@ -14,8 +14,8 @@ class Recipe(Schedule):
     crop: int
     crops_per_photograph: int
     drawn_lesions: int
-    # The recipes of wider networks, which label the sets that observers did not.
-    teachers: tuple[str, ...] = ()
+    # The recipe of a wider network, which labels the sets that observers did not.
+    teacher: str | None = None
     # For each set, its share of the examples, and the diameters at which it is shown.
     shares: dict[str, float]
     diameters: dict[str, tuple[int, ...]]

@@ -13,10 +13,10 @@ from fabc_dask.rebuild.cameras import Cameras, crops, lesion_layers, turned, wit
 from fabc_dask.rebuild.data import Labelled, Sets
 from fabc_dask.rebuild.fitting import Batch, Run, fit
 from fabc_dask.rebuild.mixture import Recipe
-from fabc_dask.rebuild.teachers import Teachers
+from fabc_dask.rebuild.teacher import Teacher
 from fabc_dask.rebuild.trainable import Trainable
 
-# What the teachers' label in one style counts for, where an observer's counts 1.
+# What the teacher's label in one style counts for, where an observer's counts 1.
 TAUGHT = 0.5
 
 
@@ -35,12 +35,12 @@ def loss(outputs: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
 
 
 def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
-    teachers = Teachers.named(recipe.teachers, run)
+    teacher = Teacher.named(recipe.teacher, run) if recipe.teacher else None
 
     def in_each_style(name: str, eye: Labelled) -> list[Labelled]:
         labels = eye.labels[..., -1:].repeat(len(OUTPUTS), axis=2)
-        if recipe.teachers:
-            for style, log_odds in enumerate(teachers(relief(eye.photograph, eye.fov))):
+        if teacher:
+            for style, log_odds in enumerate(teacher(relief(eye.photograph, eye.fov))):
                 if OUTPUTS[style] != name:
                     labels[..., style] = cv2.convertScaleAbs(expit(log_odds), alpha=255)
         return [eye._replace(labels=labels)]
@@ -51,7 +51,7 @@ def train(recipe: Recipe, sets: Sets, run: Run) -> dict[str, np.ndarray]:
         name, eye = recipe.choose(eyes, rng)
         eye, cameras = with_other_rim(turned(eye, rng), rng), Cameras(rng, lesions)
         planes = relief(cameras.vary(cameras.with_reflex(eye), grey=0.2), eye.fov)
-        weights = [1 if output == name else TAUGHT * bool(recipe.teachers) for output in OUTPUTS]
+        weights = [1 if output == name else TAUGHT * bool(teacher) for output in OUTPUTS]
         count = recipe.crops_per_photograph
         return *crops(planes, eye, recipe.crop, count, rng), np.array([weights] * count, np.float32)
 

@@ -21,7 +21,7 @@ torch = pytest.importorskip("torch")
 torch.set_num_threads(1)
 fitting = importlib.import_module("fabc_dask.rebuild.fitting")
 Trainable = importlib.import_module("fabc_dask.rebuild.trainable").Trainable
-Teachers = importlib.import_module("fabc_dask.rebuild.teachers").Teachers
+Teacher = importlib.import_module("fabc_dask.rebuild.teacher").Teacher
 
 RECIPES = Path(__file__).parents[2] / "configs" / "networks"
 
@@ -42,9 +42,10 @@ def shipped_unet(name):
 
 
 @pytest.mark.parametrize("path", sorted(RECIPES.glob("*.toml")), ids=lambda path: path.stem)
-def test_a_recipe_is_valid_and_its_teachers_are_of_its_kind(path):
+def test_a_recipe_is_valid_and_its_teacher_is_of_its_kind(path):
     module, recipe = load(path.stem, {})
-    assert all(load(teacher, {})[0] is module for teacher in getattr(recipe, "teachers", ()))
+    if teacher := getattr(recipe, "teacher", None):
+        assert load(teacher, {})[0] is module
     if hasattr(recipe, "shares"):
         assert sum(recipe.shares.values()) == pytest.approx(1)
         assert recipe.shares.keys() == recipe.diameters.keys()
@@ -56,7 +57,7 @@ def test_a_recipe_gives_a_network_of_the_shipped_layout(name, data, tmp_path):
     if hasattr(recipe, "shares"):
         shares, diameters = {"drive": 0.5, "deepdrid": 0.5}, {"drive": (200,), "deepdrid": (200,)}
         recipe = recipe.model_copy(update={"crop": 128, "shares": shares, "diameters": diameters})
-    for teacher in getattr(recipe, "teachers", ()):
+    if teacher := getattr(recipe, "teacher", None):
         np.savez(tmp_path / teacher, **shipped_unet(name).weights)
     network = UNet(module.train(recipe, Few(data), fitting.Run(folder=tmp_path)))
     assert network.layout == shipped_unet(name).layout
@@ -78,7 +79,7 @@ def test_a_teacher_answers_with_the_mean_over_mirror_images():
     network, planes = shipped.unet("disc"), around_a_disc()
     mirrors = [np.s_[:, :], np.s_[::-1, :], np.s_[:, ::-1], np.s_[::-1, ::-1]]
     expected = np.mean([network(planes[mirror])[0][mirror] for mirror in mirrors], axis=0)
-    (found,) = Teachers([network.weights], "cpu")(planes).clip(-16, 16)
+    (found,) = Teacher(network.weights, "cpu")(planes).clip(-16, 16)
     assert np.abs(found - expected).mean() < 0.05 * expected.std()
 
 

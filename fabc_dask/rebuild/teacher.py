@@ -1,7 +1,7 @@
-"""Trained networks as the teachers of others: their mean answer, over a photograph's mirror images."""
+"""A trained network as the teacher of another: its mean answer, over a photograph's mirror images."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -19,19 +19,16 @@ _MIRRORS = ((), (0,), (1,), (0, 1))
 _SIDES = 128
 
 
-class Teachers:
-    def __init__(self, each: Iterable[Mapping[str, np.ndarray]], device: str) -> None:
-        self.networks = [Trainable(UNet(weights).layout, 0).load(weights).to(device) for weights in each]
+class Teacher:
+    def __init__(self, weights: Mapping[str, np.ndarray], device: str) -> None:
+        self.network = Trainable(UNet(weights).layout, 0).load(weights).to(device)
         self.device, self._in_use = device, threading.Lock()
 
     @classmethod
-    def named(cls, names: Sequence[str], run: Run) -> Self:
-        paths = [run.folder / f"{name}.npz" for name in names]
-        if missing := [path for path in paths if not path.is_file()]:
-            raise FabcError(
-                f"{missing[0]} is missing: run the recipe {missing[0].stem} into that folder first"
-            )
-        return cls((dict(np.load(path)) for path in paths), run.device)
+    def named(cls, recipe: str, run: Run) -> Self:
+        if not (path := run.folder / f"{recipe}.npz").is_file():
+            raise FabcError(f"{path} is missing: run the recipe {recipe} into that folder first")
+        return cls(dict(np.load(path)), run.device)
 
     @torch.no_grad()
     def __call__(self, planes: Bytes) -> np.ndarray:
@@ -42,6 +39,6 @@ class Teachers:
         with self._in_use:
             padded = padded.to(self.device)
             views = torch.stack([padded.flip(axes) for axes in _MIRRORS])
-            answers = torch.stack([network(views) for network in self.networks]).mean(0).permute(0, 2, 3, 1)
+            answers = self.network(views).permute(0, 2, 3, 1)
             upright = torch.stack([view.flip(axes) for view, axes in zip(answers, _MIRRORS, strict=True)])
             return upright.mean(0)[:height, :width].permute(2, 0, 1).contiguous().cpu().numpy()
