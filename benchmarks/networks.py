@@ -28,7 +28,7 @@ from fabc_dask.imaging.vessel_types import ARTERY, VEIN
 from fabc_dask.methods.model import Model
 from fabc_dask.methods.unet.method import in_style
 from fabc_dask.networks.unet import UNet
-from fabc_dask.rebuild.data import Sets, label_path, read, read_mask, read_retina, read_types
+from fabc_dask.rebuild.data import TABLES, Sets, label_path, read, read_mask, read_retina, read_types
 from fabc_dask.scoring.overlap import Confusion
 from fabc_dask.scoring.roc import roc
 from fabc_dask.store.models import load_model
@@ -130,7 +130,7 @@ class Scorer:
 
     def landmarks(self) -> Iterator[Figure]:
         network, near = self.networks["landmarks"], defaultdict(list)
-        for path, row in self.sets.scored_rows("IDRiD-centres/centres.csv"):
+        for path, row in self.sets.scored_rows(TABLES["idrid_centres"]):
             fov = find_fov(photograph := read(path))
             for part, at in zip(
                 ("disc", "fovea"), find_landmarks(Retina.of(photograph, fov), network), strict=False
@@ -139,7 +139,7 @@ class Scorer:
                 near[part].append(at is not None and math.dist(at, truth) <= fov_diameter(fov) / 16)
         yield from (percent(f"idrid, {part} within D/16", hits, 99) for part, hits in near.items())
         sides = {
-            "deepdrid": {path: row["eye"] for path, row in self.sets.scored_rows("DeepDRiD/grades.csv")},
+            "deepdrid": {path: row["eye"] for path, row in self.sets.scored_rows(TABLES["deepdrid"])},
             "chase": {path: path.stem[-1] for path in self.sets.paths("chase") + self.sets.scored("chase")},
         }
         for name, eyes in sides.items():
@@ -149,7 +149,7 @@ class Scorer:
             yield percent(f"{name}, side left empty", [side is None for side in found])
 
     def quality(self) -> Iterator[Figure]:
-        rows = self.sets.scored_rows("DeepDRiD/grades.csv")
+        rows = self.sets.scored_rows(TABLES["deepdrid"])
         retinas = [self.judge(read_retina(path)) for path, _ in rows]
         gradable, clarity, field, artefact = (
             np.array([int(row[column]) for _, row in rows])
